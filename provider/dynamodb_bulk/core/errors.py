@@ -1,0 +1,25 @@
+"""Errors whose messages are ours: they name positions, columns and locations, and never quote item data."""
+
+
+class BulkLoadError(Exception):
+    """Base of every error that this package raises. Trying again unchanged will not help."""
+
+
+class OptionError(BulkLoadError, ValueError):
+    """An option is wrong in itself, or contradicts another."""
+
+
+class SourceError(BulkLoadError):
+    """The source is missing, unreadable or ambiguous as a whole."""
+
+
+class InvalidRowsError(BulkLoadError):
+    """The source has more invalid or conflicting rows than the options allow."""
+
+
+class RefusedError(BulkLoadError):
+    """The load cannot work, or would do harm, with this table or location."""
+
+
+class IncompleteLoadError(BulkLoadError):
+    """The load ended with rows that are not accounted for."""
