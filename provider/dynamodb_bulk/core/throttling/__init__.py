@@ -1,0 +1,1 @@
+"""Why DynamoDB throttled, whose traffic it was, and what to change."""
