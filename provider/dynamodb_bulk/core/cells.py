@@ -1,0 +1,48 @@
+"""Python values that sources use where the built-in types would lose something.
+
+A row is a dict of None, bool, int, float, Decimal, str, bytes, datetime, date, time, UUID, list, tuple, set, dict
+and these.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+class Number(str):
+    """A number, with the digits that the source wrote."""
+
+    __slots__ = ()
+
+
+class Moment(str):
+    """A timestamp in ISO 8601, which may be finer or later than a `datetime` can hold."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Members:
+    """A DynamoDB set whose type the source stated."""
+
+    type: Literal["SS", "NS", "BS"]
+    values: list[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Null:
+    """A NULL that the source stated as a value. It is stored whatever `nulls` says."""
+
+
+NULL = Null()
+
+
+@dataclass(frozen=True, slots=True)
+class Unfit:
+    """A value that the source holds and that has no Python form. It rejects its row."""
+
+    text: str
+    cause: str
+
+
+class Invalid(Exception):  # not a BulkLoadError: it ends one row, and never reaches the user as an exception
+    """A value cannot be stored exactly. The message never quotes it."""

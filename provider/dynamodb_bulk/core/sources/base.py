@@ -1,0 +1,108 @@
+"""What every source gives to staging."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+BATCH_BYTES = 4 << 20  # of decoded source data; a batch grows about threefold as DynamoDB JSON
+BATCH_ROWS = 32_768
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why a row cannot be loaded. The cause never quotes a value."""
+
+    cause: str
+    column: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Text that should have been a row and could not be parsed."""
+
+    file: int
+    row: int
+    text: str
+    cause: str
+
+
+@dataclass(kw_only=True)
+class Batch:
+    """Rows, each with its position: an index into `Source.files`, and a line or row number counted from 1."""
+
+    files: npt.NDArray[np.int32]
+    rows: npt.NDArray[np.int64]
+    problems: dict[int, Problem] = field(default_factory=dict)  # found while reading, by index in the batch
+    unreadable: list[Unreadable] = field(default_factory=list)  # beside the rows, not among them
+
+
+@dataclass(kw_only=True)
+class Columns(Batch):
+    """Rows with a schema: Parquet, CSV, Arrow streams."""
+
+    data: pa.RecordBatch
+    untyped: frozenset[str] = frozenset()  # columns that are text only because CSV and folder names have no types
+
+
+@dataclass(kw_only=True)
+class Records(Batch):
+    """Rows without a schema, as dicts of the values that `core.cells` lists."""
+
+    data: list[dict[str, Any]]
+    typed: bool = False  # DynamoDB JSON or Ion: a key of another type is rejected, not converted
+    finished: bool = False  # items that an earlier staging made: `columns`, `attributes` and `types` do not apply
+    # ConditionExpression, ExpressionAttributeNames and ExpressionAttributeValues as DynamoDB JSON, by index.
+    conditions: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The load whose rejects are being loaded again."""
+
+    load: str
+    feed: str
+    place: tuple[str, str]
+
+
+class Source(Protocol):
+    """An opened source: listed and checked, not yet read."""
+
+    files: Sequence[str]  # for people, in source order; "query" or "callable" where there is no file
+    expected_bytes: int | None  # a rough size once decoded, to choose how many objects to write
+    origin: Origin | None  # set for a repair
+    notes: list[str]  # what a person should know about how it was read, such as a skipped title; grows while reading
+
+    def position_word(self, file: int) -> str:
+        """What positions in this file count: "line" or "row"."""
+
+    def split(self, workers: int) -> list[Any]:
+        """Cut the source into exactly `workers` JSON-ready shares of similar size, some perhaps empty."""
+
+    def batches(self, share: Any = None) -> Iterator[Callable[[], Batch]]:
+        """Yield the source, or one share, in any order. The calls do the parsing, and may run in any thread."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file as it was listed. `version` (an ETag, or a time of change) pins its content."""
+
+    path: str
+    size: int
+    version: str
+
+
+class FileSystem(Protocol):
+    """Somewhere to read files from. Paths are whole, as users write them: "s3://b/k", "/Volumes/c/s/v/f"."""
+
+    def stat(self, path: str) -> Entry | None:
+        """The file at exactly this path, or None for a folder or nothing."""
+
+    def walk(self, folder: str) -> Iterable[Entry]:
+        """Every file below the folder, hidden ones too; nothing if it does not exist."""
+
+    def open(self, entry: Entry, *, seekable: bool) -> IO[bytes]:
+        """Read the file. Raises `SourceError`, also while reading, if it is no longer the listed version."""

@@ -1,0 +1,107 @@
+"""What a load needs to know of its table."""
+
+from typing import Any
+
+from botocore.exceptions import ClientError
+from msgspec import Struct
+
+from dynamodb_bulk.core.aws import error_code
+from dynamodb_bulk.core.errors import OptionError, RefusedError
+from dynamodb_bulk.core.options import Options
+
+
+class Index(Struct, frozen=True):
+    name: str
+    local: bool
+    partition: list[str]  # a GSI may have several of each
+    sort: list[str]
+    projected: list[str] | None  # beside the keys; None for all attributes
+
+    @property
+    def keys(self) -> list[str]:
+        return self.partition + self.sort
+
+
+class Table(Struct, frozen=True, kw_only=True):
+    name: str
+    key: list[str]  # partition key, then sort key
+    key_types: dict[str, str]  # of the table and every index
+    arn: str = ""
+    id: str = ""  # changes when a table is created again under its name
+    indexes: list[Index] = []
+    vectors: dict[str, int] = {}  # attribute: dimensions
+    ttl_attribute: str | None = None
+    is_global: bool = False
+    has_stream: bool = False
+
+    @property
+    def region(self) -> str:
+        return self.arn.split(":")[3] if self.arn else ""
+
+    @classmethod
+    def from_key(cls, key: str) -> "Table":
+        """A table known only by a key such as "pk:S,sk:N"."""
+        parts = [part.strip().rpartition(":") for part in key.split(",")]
+        types = {name: kind.upper() for name, _, kind in parts}
+        if not len(types) == len(parts) <= 2 or "" in types or not set(types.values()) <= {"S", "N", "B"}:
+            raise OptionError(f"A key is written as pk:S or pk:S,sk:N, with the types S, N or B; not {key!r}.")
+        return cls(name="table", key=list(types), key_types=types)
+
+
+def describe(dynamodb: Any, name: str) -> dict[str, Any]:
+    try:
+        return dict(dynamodb.describe_table(TableName=name)["Table"])
+    except ClientError as error:
+        if error_code(error) != "ResourceNotFoundException":
+            raise
+    raise RefusedError(
+        f"There is no table {name} in {dynamodb.meta.region_name}. Check the name, the Region and the account, "
+        "or create the table first: bulk put only writes to one that exists."
+    )
+
+
+def inspect(dynamodb: Any, name: str) -> Table:
+    found = describe(dynamodb, name)
+    if found["TableStatus"] == "DELETING":
+        raise RefusedError(f"The table {name} is being deleted.")
+    ttl = dynamodb.describe_time_to_live(TableName=name)["TimeToLiveDescription"]
+    partition, sort = _keys(found)
+    return Table(
+        name=found["TableName"],
+        arn=found["TableArn"],
+        id=found.get("TableId") or str(found["CreationDateTime"]),
+        key=partition + sort,
+        key_types={each["AttributeName"]: each["AttributeType"] for each in found["AttributeDefinitions"]},
+        indexes=[
+            Index(each["IndexName"], kind == "Local", *_keys(each), _projected(each["Projection"]))
+            for kind in ("Global", "Local")
+            for each in found.get(f"{kind}SecondaryIndexes", ())
+        ],
+        vectors={each["VectorAttribute"]["AttributeName"]: each["Dimensions"] for each in found.get("VectorIndexes", ())},
+        ttl_attribute=ttl.get("AttributeName") if ttl["TimeToLiveStatus"] in ("ENABLED", "ENABLING") else None,
+        is_global=bool(found.get("Replicas")),
+        has_stream=bool(found.get("StreamSpecification", {}).get("StreamEnabled")),
+    )
+
+
+def refuse_unfit(table: Table, options: Options) -> None:
+    """Raise for a table that the chosen engine and tier cannot write to."""
+    if options.engine == "bulk" and table.is_global:
+        raise RefusedError(
+            f'{table.name} is a global table, which bulk put does not support. Use engine="direct", '
+            "which writes with the table's own capacity."
+        )
+    if options.engine == "bulk" and options.tier == "ACCELERATED" and table.vectors:
+        raise RefusedError(f'{table.name} has a vector index, which only the Standard tier supports. Use tier="STANDARD".')
+
+
+def _keys(described: dict[str, Any]) -> tuple[list[str], list[str]]:
+    schema = described["KeySchema"]
+    return (
+        [each["AttributeName"] for each in schema if each["KeyType"] == "HASH"],
+        [each["AttributeName"] for each in schema if each["KeyType"] == "RANGE"],
+    )
+
+
+def _projected(projection: dict[str, Any]) -> list[str] | None:
+    return None if projection["ProjectionType"] == "ALL" else list(projection.get("NonKeyAttributes", ()))
