@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ _MAX_POINTS = 360  # for each metric, so that a table with 20 indexes fits one p
 _DAY = 86_400
 
 
-class Metric(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Metric:
     name: str
     index: str | None = None
     action: str | None = None
