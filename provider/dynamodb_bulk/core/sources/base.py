@@ -10,6 +10,7 @@ import pyarrow as pa
 
 BATCH_BYTES = 4 << 20  # of decoded source data; a batch grows about threefold as DynamoDB JSON
 BATCH_ROWS = 32_768
+RECORD_BYTES = 16 << 20  # the longest line or record of text
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,9 @@ class Source(Protocol):
     def position_word(self, file: int) -> str:
         """What positions in this file count: "line" or "row"."""
 
+    def pinned(self) -> Any:
+        """The listing with its versions, as JSON. Given to `open_source`, it opens the same files without listing."""
+
     def split(self, workers: int) -> list[Any]:
         """Cut the source into exactly `workers` JSON-ready shares of similar size, some perhaps empty."""
 
@@ -102,7 +106,10 @@ class FileSystem(Protocol):
         """The file at exactly this path, or None for a folder or nothing."""
 
     def walk(self, folder: str) -> Iterable[Entry]:
-        """Every file below the folder, hidden ones too; nothing if it does not exist."""
+        """Every file below the folder, hidden ones too; nothing if it does not exist.
+
+        Paths start with `folder` as it was given. One that ends in "/" stands for a folder, and is not a file.
+        """
 
     def open(self, entry: Entry, *, seekable: bool) -> IO[bytes]:
         """Read the file. Raises `SourceError`, also while reading, if it is no longer the listed version."""

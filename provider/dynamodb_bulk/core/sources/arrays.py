@@ -1,0 +1,99 @@
+"""Building and measuring Arrow data. `pa.array` and `to_numpy` are avoided: they import pandas."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
+
+Positions = npt.NDArray[np.int64]
+
+
+def text_scalar(text: str | None) -> pa.Scalar:
+    if text is None:
+        return pa.nulls(1, pa.string())[0]
+    data = text.encode()
+    offsets = np.array([0, len(data)], np.int32)
+    return pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])[0]
+
+
+def from_positions(positions: Positions) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)])
+
+
+def numbers(array: pa.Array) -> Positions:
+    """Integers, timestamps or booleans. What stands in the place of a null is undefined."""
+    array = array.cast(pa.int64())
+    return np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8) if len(array) else np.empty(0, int)
+
+
+def flags(array: pa.Array) -> npt.NDArray[np.bool_]:
+    """Booleans, with false for null."""
+    return (numbers(array) & numbers(array.is_valid())).astype(bool)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and hasattr(kind, "value_type") and not pa.types.is_run_end_encoded(kind)
+
+
+def as_list(array: pa.Array) -> pa.Array:
+    """A map as the list of pairs that it is, since list kernels do not take maps."""
+    return array.view(pa.list_(array.type.field(0))) if pa.types.is_map(array.type) else array
+
+
+def decoded_bytes(array: pa.Array) -> int:
+    """The size once every value that is stored once and used often has been spelled out."""
+    kind = array.type
+    if not len(array):
+        return 0
+    if isinstance(array, pa.ExtensionArray):
+        return decoded_bytes(array.storage)
+    if pa.types.is_dictionary(kind):
+        return _repeated_bytes(array.dictionary, numbers(array.indices.drop_null())) + 4 * len(array)
+    if pa.types.is_run_end_encoded(kind):
+        rows = np.arange(array.offset, array.offset + len(array))
+        return _repeated_bytes(array.values, np.searchsorted(numbers(array.run_ends), rows, "right"))
+    if pa.types.is_struct(kind):
+        return sum(decoded_bytes(array.field(at)) for at in range(kind.num_fields))
+    if pa.types.is_map(kind) or is_list(kind):
+        return decoded_bytes(as_list(array).flatten()) + 4 * len(array)
+    sizes = lengths(array) if _is_view(kind) else None
+    return int(array.nbytes if sizes is None else sizes.sum() + 4 * len(array))
+
+
+def _is_view(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
+
+
+def lengths(array: pa.Array) -> npt.NDArray[Any] | None:
+    """Of each text or binary value; None for other types."""
+    if _is_view(array.type):
+        views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
+        return views[::4] * flags(array.is_valid())
+    if array.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+        return numbers(pc.binary_length(array)) * flags(array.is_valid())
+    return None
+
+
+def _repeated_bytes(values: pa.Array, uses: Positions) -> int:
+    if not len(uses):
+        return 0
+    sizes = lengths(values)
+    return int(values.nbytes * len(uses) // len(values) if sizes is None else sizes[uses].sum())
+
+
+def slices(data: pa.RecordBatch, start: int = 0) -> Iterator[tuple[int, int, pa.RecordBatch]]:
+    """Cut rows down to the size of a batch. Yields each part's first row, its size, and the part."""
+    rows = data.num_rows
+    size = sum(map(decoded_bytes, data.columns)) if rows <= BATCH_ROWS else 0
+    if rows <= 1 or (rows <= BATCH_ROWS and size <= BATCH_BYTES):
+        if rows:
+            yield start, size, data
+        return
+    step = BATCH_ROWS if rows > BATCH_ROWS else -(-rows // (size // BATCH_BYTES + 1))
+    for at in range(0, rows, step):
+        yield from slices(data.slice(at, step), start + at)

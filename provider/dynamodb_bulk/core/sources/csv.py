@@ -1,0 +1,148 @@
+"""CSV as columns of text."""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.sources import arrays, csv_header, csv_records, text
+from dynamodb_bulk.core.sources.arrays import Positions
+from dynamodb_bulk.core.sources.base import Columns, Unreadable
+from dynamodb_bulk.core.sources.csv_records import CR, LF, Chunk
+from dynamodb_bulk.core.sources.file import Piece, Reading
+from dynamodb_bulk.core.sources.names import fold
+
+
+def read(reading: Reading) -> Iterator[Piece]:
+    blocks = text.blocks(reading)
+    head = next(blocks, b"")
+    header = csv_header.find(head, reading)
+    if header is None:
+        if any(block.strip() for block in blocks):
+            raise SourceError(f"{reading.path} starts with megabytes of blank lines. Remove them.")
+        return
+    parser = _Parser(header, reading)
+    rows = chain([head[header.end :]], blocks)
+    del head
+    for chunk in csv_records.chunks(rows, ord(header.separator), header.next_line, reading.path):
+        size = int(chunk.ends[-1] - chunk.starts[0])
+        yield Piece(("csv", *filter(None, header.names)), size, len(chunk.lines), partial(parser.parse, chunk))
+
+
+class _Parser:
+    def __init__(self, header: csv_header.Header, reading: Reading) -> None:
+        self._header, self._file, self._path = header, reading.index, reading.path
+        self._chooses_columns = reading.options.columns is not None
+        self._named = [at for at, name in enumerate(header.names) if name]
+        self._separator = header.separator.encode()
+        self._slots = [str(at) for at in range(len(header.names))]
+
+    def parse(self, chunk: Chunk) -> Columns:
+        view = np.frombuffer(chunk.data, np.uint8)
+        first = view[chunk.starts]
+        kept = np.flatnonzero((first != LF) & (first != CR))
+        faults: dict[int, str | None] = {}  # by record; None for a blank one
+        for at in np.flatnonzero((first == ord(" ")) | (first == ord("\t"))).tolist():
+            if self._is_blank(chunk, at):
+                faults[at] = None
+        for at in np.searchsorted(chunk.ends, chunk.misquoted[chunk.misquoted >= chunk.starts[0]], "right").tolist():
+            if at < len(chunk.ends):
+                faults[at] = 'a cell has text after its closing quote; inside quotes, write each " twice'
+        data = None if faults else self._columns(memoryview(chunk.data)[chunk.starts[0] : chunk.ends[-1]], len(kept))
+        if data is None:
+            faults = self._miscounted(chunk, kept) | faults
+            kept = np.setdiff1d(kept, list(faults), assume_unique=True)
+            data = self._columns(self._without(chunk, sorted(faults)), len(kept))
+            if data is None:
+                raise SourceError(
+                    f"{self._path} is not CSV from line {chunk.lines[0]:,} on. Check format and separator."
+                )
+        if odd := self._odd_rows(data):
+            faults |= {int(kept[at]): cause for at, cause in odd.items()}
+            good = np.setdiff1d(np.arange(len(kept)), list(odd), assume_unique=True)
+            data, kept = data.take(arrays.from_positions(good)), kept[good]
+        names = [self._header.names[at] for at in self._named]
+        return Columns(
+            data=data.select(self._named).rename_columns(names),
+            untyped=frozenset(names),
+            files=np.full(len(kept), self._file, np.int32),
+            rows=chunk.lines[kept],
+            unreadable=[
+                Unreadable(self._file, int(chunk.lines[at]), _text(chunk, at).decode(), cause)
+                for at, cause in sorted(faults.items())
+                if cause
+            ],
+        )
+
+    def _columns(self, records: bytes | memoryview, expected: int) -> pa.RecordBatch | None:
+        """None unless Arrow finds exactly the rows that we did, each with the header's number of fields."""
+        if not expected:
+            return pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(self._slots), self._slots)
+        if records[:3] == b"\xef\xbb\xbf":  # Arrow would drop it from the cell
+            records = b"\n" + records
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(records),
+                arrow_csv.ReadOptions(column_names=self._slots, use_threads=False, block_size=len(records) + 1),
+                arrow_csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(self._slots, pa.string()),
+                    check_utf8=False,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return table.combine_chunks().to_batches()[0] if table.num_rows == expected else None
+
+    def _is_blank(self, chunk: Chunk, at: int) -> bool:
+        return not _text(chunk, at).strip(b" \t" + self._separator)
+
+    def _miscounted(self, chunk: Chunk, kept: Positions) -> dict[int, str | None]:
+        start, wanted = chunk.starts[0], len(self._slots)
+        view = np.frombuffer(chunk.data, np.uint8)[start : chunk.ends[-1]]
+        marks = np.flatnonzero(view == self._separator[0]) + start
+        marks = marks[np.searchsorted(chunk.quotes, marks) % 2 == 0]
+        fields = np.diff(np.searchsorted(marks, chunk.ends), prepend=0) + 1
+        return {
+            at: None if self._is_blank(chunk, at) else f"the row has {fields[at]} fields where the header has {wanted}"
+            for at in kept[fields[kept] != wanted].tolist()
+        }
+
+    @staticmethod
+    def _without(chunk: Chunk, records: list[int]) -> bytes:
+        starts = [chunk.starts[0], *chunk.ends[records].tolist()]
+        ends = [*chunk.starts[records].tolist(), chunk.ends[-1]]
+        return b"".join(chunk.data[start:end] for start, end in zip(starts, ends, strict=True))
+
+    def _odd_rows(self, data: pa.RecordBatch) -> dict[int, str | None]:
+        """Rows with the right number of fields that are still not data."""
+        odd: dict[int, str | None] = {}
+        columns, header = data.columns, self._header
+        if all(column.null_count for column in columns):
+            odd |= dict.fromkeys(_where(reduce(pc.and_, (column.is_null() for column in columns))))
+        for at, column in enumerate(columns):
+            if not header.names[at] and column.null_count < len(column) and not self._chooses_columns:
+                cause = f"field {at + 1} has a value but no name in the header; name it, or choose others with columns"
+                odd |= dict.fromkeys(_where(column.is_valid()), cause)
+        # The last name, because files that were joined end to end may each start with a byte order mark.
+        last = self._named[-1]
+        for at in _where(pc.equal(columns[last], arrays.text_scalar(header.cells[last]))):
+            cells = (fold((column[at].as_py() or "").lstrip("\ufeff").strip('"')) for column in columns)
+            if all(cell == fold(name.strip('"')) for cell, name in zip(cells, header.cells, strict=True)):
+                odd[at] = "the row repeats the header"
+        return odd
+
+
+def _where(mask: pa.Array) -> list[int]:
+    return pc.indices_nonzero(mask).to_pylist() if mask.true_count else []
+
+
+def _text(chunk: Chunk, at: int) -> bytes:
+    return chunk.data[chunk.starts[at] : chunk.ends[at]].rstrip(b"\r\n")

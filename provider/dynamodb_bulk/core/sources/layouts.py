@@ -1,0 +1,54 @@
+"""Refuses folders whose files are not simply the data: unfinished output, and tables that keep a log."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.sources.base import Entry, FileSystem
+
+_TABLES = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+_PART = re.compile(r"(?<![^/])(?<!://)(data|[^/]+=[^/]*)/$")
+_SIGN = re.compile(r"(?<![^/])(_temporary|_delta_log|\.hoodie|metadata(?=/[^/]*\.metadata\.json(?:\.gz)?$))/")
+
+
+def folders_above(path: str) -> list[str]:
+    """Outermost first, from "" on."""
+    return ["", *(path[: found.end()] for found in re.finditer("/", path))]
+
+
+def refuse_below(folder: str, entries: Iterable[Entry], is_read: Callable[[str], bool]) -> None:
+    for entry in entries:
+        if (sign := _SIGN.search(entry.path, len(folder))) and is_read(root := entry.path[: sign.start()]):
+            raise _refusal(root, sign[1])
+
+
+def refuse_around(fs: FileSystem, folder: str, *, seen: bool, parquet: bool) -> None:
+    """Look upwards for as long as the folder is named like a part of a table. `seen`: it was itself listed in full."""
+    tables = list(_TABLES) if parquet else []
+    places = [] if seen else [(folder, sign) for sign in ("_temporary", *tables)]
+    while part := _PART.search(folder):
+        # Not _temporary: a job that is writing another partition does not make this one unfinished.
+        folder = folder[: part.start()]
+        places += [(folder, sign) for sign in tables]
+    for root, sign in places:
+        if _holds(fs, root, sign):
+            raise _refusal(root, sign)
+
+
+def _holds(fs: FileSystem, folder: str, sign: str) -> bool:
+    try:
+        return any(_SIGN.match(entry.path, len(folder)) for entry in fs.walk(f"{folder}{sign}/"))
+    except SourceError:  # the right to read a folder need not reach its parents
+        return False
+
+
+def _refusal(root: str, sign: str) -> SourceError:
+    if sign == "_temporary":
+        return SourceError(
+            f"{root or './'} is still being written, or its writer failed: it holds _temporary/. Wait for the writer, "
+            "or delete _temporary/ if the files are complete."
+        )
+    return SourceError(
+        f"{root or './'} is {_TABLES[sign]} table, whose files include deleted and replaced rows. Give as the source a "
+        "callable that reads the table with its own library and returns an Arrow stream, or export it to plain Parquet."
+    )

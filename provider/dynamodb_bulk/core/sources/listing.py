@@ -1,0 +1,114 @@
+"""Turns paths, folders and globs into files of known formats, in source order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.options import FORMATS, Options
+from dynamodb_bulk.core.sources import export, globs, layouts
+from dynamodb_bulk.core.sources.base import Entry, FileSystem
+from dynamodb_bulk.core.sources.file import File
+from dynamodb_bulk.core.sources.filesystems import LocalFiles
+from dynamodb_bulk.core.sources.text import COMPRESSED
+
+_FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    ".ion": "ion",
+}
+
+
+def list_files(paths: Sequence[str], options: Options, filesystems: Callable[[str], FileSystem]) -> list[File]:
+    files: dict[str, File] = {}
+    for path in paths:
+        fs = filesystems(path)
+        for file in _Listing(fs, options).of(path):
+            name = file.entry.path
+            files.setdefault(str(fs.locate(name).resolve()) if isinstance(fs, LocalFiles) else name, file)
+    return list(files.values())
+
+
+class _Listing:
+    def __init__(self, fs: FileSystem, options: Options) -> None:
+        self._fs, self._options = fs, options
+        self._parquet_suffixes: set[str] = set()
+        self._exists = cache(lambda path: fs.stat(path) is not None)
+
+    def of(self, path: str) -> list[File]:
+        if entry := self._fs.stat(path):
+            folder = path[: path.rfind("/") + 1]
+            if path == folder + export.SUMMARY:
+                return self.of(folder or "./")
+            self._require_marker([folder])
+            return [File(entry, self._format(entry))]
+        folder = path.removesuffix("/") + "/"
+        if entries := list(self._fs.walk(folder)):
+            self._require_marker([folder])
+            return self._select(folder, [], entries)
+        if globs.literal_start(path) == path:
+            raise SourceError(f"There is no file or folder {path}. Check the path, and that its writer has run.")
+        folder, pattern = globs.split(path)
+        narrow = getattr(self._fs, "walk_matching", None)
+        files = self._select(folder, pattern, list(narrow(folder, pattern[0]) if narrow else self._fs.walk(folder)))
+        if not files:
+            raise SourceError(f"No file matches {path}. Check the pattern, and that the files' writer has run.")
+        for file in files:
+            self._require_marker([each for each in layouts.folders_above(file.entry.path) if len(each) >= len(folder)])
+        return files
+
+    def _select(self, folder: str, pattern: list[str], entries: list[Entry]) -> list[File]:
+        def wanted(path: str) -> bool:
+            return globs.selects(pattern, path.removeprefix(folder).removesuffix("/").split("/"))
+
+        chosen = [
+            entry
+            for entry in sorted(entries, key=lambda entry: entry.path)
+            if wanted(entry.path)
+            and not f"/{entry.path}".endswith(("/", f"/{self._options.require_marker or ''}"))
+            and entry.path != folder
+        ]
+        above = {folder, *(each for entry in chosen for each in layouts.folders_above(entry.path))}
+        layouts.refuse_below(folder, entries, lambda root: root in above or wanted(root))
+        if (exported := export.files_of(self._fs, chosen, entries)) is not None:
+            return exported
+        files = [File(each, self._format(each), _partitions(each.path.removeprefix(folder))) for each in chosen]
+        layouts.refuse_around(self._fs, folder, seen=not pattern, parquet=any(f.format == "parquet" for f in files))
+        return files
+
+    def _require_marker(self, folders: Sequence[str]) -> None:
+        marker = self._options.require_marker
+        if marker and not any(self._exists(folder + marker) for folder in folders):
+            raise SourceError(
+                f"{folders[-1] or './'} holds no {marker}, which require_marker asks for. Its writer may not have finished."
+            )
+
+    def _format(self, entry: Entry) -> str:
+        name = PurePosixPath(entry.path.lower())
+        suffix = name.with_suffix("").suffix if name.suffix in COMPRESSED else name.suffix
+        if known := self._options.format or _FORMATS.get(suffix):
+            return known
+        # Athena and Hive give their parts no suffix. One is looked at now, and the others when they are read.
+        if suffix not in self._parquet_suffixes:
+            with self._fs.open(entry, seekable=True) as stream:
+                if stream.read(4) != b"PAR1":
+                    raise SourceError(
+                        f"The format of {entry.path} is not known from its name. Set format to one of "
+                        f"{', '.join(FORMATS)}, or leave the file out with a pattern such as *.csv."
+                    )
+            self._parquet_suffixes.add(suffix)
+        return "parquet"
+
+
+def _partitions(relative: str) -> dict[str, str | None]:
+    pairs: Iterable[tuple[str, str, str]] = (name.partition("=") for name in relative.split("/")[:-1])
+    try:
+        return {
+            unquote(name): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value, errors="strict")
+            for name, equals, value in pairs
+            if name and equals
+        }
+    except UnicodeDecodeError:
+        raise SourceError(f"A partition folder of {relative} has %-escapes that are not UTF-8. Rename it.") from None

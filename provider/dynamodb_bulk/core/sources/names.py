@@ -1,0 +1,65 @@
+"""Matches a source's column names to those that the options and the table use."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from dynamodb_bulk.core.errors import SourceError
+
+
+def fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def listed(names: Iterable[str], most: int = 40) -> str:
+    quoted = [f'"{name}"' for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+
+
+def refuse_repeats(columns: Sequence[str], where: str) -> None:
+    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+        raise SourceError(f"{where} has more than one column named {listed(repeated)}. Give each its own name.")
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    named: frozenset[str]
+    required: frozenset[str]
+
+    def without(self, supplied: Collection[str]) -> Self:
+        """For a file whose folder names supply some columns."""
+        return replace(self, required=self.required.difference(supplied)) if supplied else self
+
+    def respell(self, columns: Sequence[str], where: str) -> list[str]:
+        """The columns, in our spelling where they differ from it only by letter case or surrounding spaces."""
+        result = list(columns)
+        for name in sorted(self.named.difference(columns)):
+            alike = [at for at, each in enumerate(result) if each not in self.named and fold(each) == fold(name)]
+            if len(alike) > 1:
+                raise SourceError(
+                    f'In {where}, each of {listed(result[at] for at in alike)} could be the column "{name}". '
+                    "Rename one, or say which with columns."
+                )
+            if alike:
+                result[alike[0]] = name
+        return result
+
+    def match(self, columns: Sequence[str], where: str) -> list[str]:
+        """Respell a header or schema, and refuse one that cannot be loaded."""
+        refuse_repeats(columns, where)
+        result = self.respell(columns, where)
+        if missing := sorted(self.required.difference(result)):
+            raise SourceError(
+                f"{where} has no column {listed(missing)}, which the table's key needs. Its columns are "
+                f"{listed(columns)}. Rename one with columns, or build the key with attributes."
+            )
+        return result
+
+    def respell_records(self, records: list[dict[str, Any]]) -> None:
+        """Without a schema only the key's fields are respelled. Records are replaced, as they may be the user's."""
+        for name in self.required:
+            for at in [at for at, record in enumerate(records) if name not in record]:
+                alike = [key for key in records[at] if isinstance(key, str) and fold(key) == fold(name)]
+                if len(alike) == 1 and alike[0] not in self.named:
+                    records[at] = {name if key == alike[0] else key: value for key, value in records[at].items()}
