@@ -1,0 +1,1 @@
+"""Transfers to and from Unity Catalog volumes, through the Databricks Files API."""

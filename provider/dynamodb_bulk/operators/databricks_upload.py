@@ -1,0 +1,117 @@
+"""Copy one file from the worker or from S3 into a Unity Catalog volume."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+
+from dynamodb_bulk.core.errors import OptionError, SourceError
+from dynamodb_bulk.core.volumes.paths import names_a_file
+from dynamodb_bulk.hooks.databricks_volume import DatabricksVolumeHook
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class DatabricksVolumeUploadOperator(BaseOperator):
+    """Stream a file of any size into a volume, and return the path that it was given there.
+
+    :param source: A local path or an ``s3://`` URI. (templated)
+    :param destination: ``/Volumes/<catalog>/<schema>/<volume>/…``. One that ends in ``/``, or is the volume itself,
+        gets the source's file name. (templated)
+    :param overwrite: Whether to replace a file that is already there.
+    :param databricks_conn_id: The ``databricks`` connection. (templated)
+    :param aws_conn_id: The connection for an S3 source; None for boto3's own credentials. (templated)
+    :param region_name: The AWS Region, if not the connection's. (templated)
+    :param verify: Whether to verify S3's TLS certificate, or the path of a CA bundle. (templated)
+    :param botocore_config: Arguments for ``botocore.config.Config``.
+    """
+
+    template_fields: Sequence[str] = (
+        "source",
+        "destination",
+        "databricks_conn_id",
+        "aws_conn_id",
+        "region_name",
+        "verify",
+    )
+
+    def __init__(
+        self,
+        *,
+        source: str | os.PathLike[str],
+        destination: str,
+        overwrite: bool = False,
+        databricks_conn_id: str = "databricks_default",
+        aws_conn_id: str | None = "aws_default",
+        region_name: str | None = None,
+        verify: bool | str | None = None,
+        botocore_config: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.source = source
+        self.destination = destination
+        self.overwrite = overwrite
+        self.databricks_conn_id = databricks_conn_id
+        self.aws_conn_id = aws_conn_id
+        self.region_name = region_name
+        self.verify = verify
+        self.botocore_config = botocore_config
+        if not isinstance(overwrite, bool):  # the text "false" would count as yes
+            raise OptionError("overwrite must be True or False.")
+        if isinstance(destination, str) and "{" not in destination:
+            names_a_file(destination)  # a mistake shows when the DAG is parsed
+
+    @cached_property
+    def hook(self) -> DatabricksVolumeHook:
+        return DatabricksVolumeHook(self.databricks_conn_id)
+
+    def execute(self, context: "Context") -> str:
+        source, path = str(self.source), self.destination
+        if not names_a_file(path):
+            path = f"{path.removesuffix('/')}/{source.rpartition('/')[2]}"
+        with self._from_s3(source) if source.startswith("s3://") else _from_disk(source) as (stream, size):
+            self.hook.upload(stream, path, overwrite=self.overwrite, size=size)
+        return path
+
+    def on_kill(self) -> None:
+        self.hook.cancel()
+
+    @contextmanager
+    def _from_s3(self, uri: str) -> Iterator[tuple[IO[bytes], int | None]]:
+        from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
+
+        from dynamodb_bulk.core.sources.filesystems import S3Files  # brings numpy and Arrow
+
+        s3 = AwsBaseHook(
+            self.aws_conn_id,
+            client_type="s3",
+            region_name=self.region_name,
+            verify=self.verify,
+            config=self.botocore_config,
+        ).get_conn()
+        files = S3Files(s3)  # continues a broken download, from the same version of the object
+        entry = files.stat(uri)
+        if entry is None:
+            raise SourceError(f"There is no object at {uri}. Give the URI of one file.")
+        with files.open(entry, seekable=False) as stream:
+            yield stream, entry.size
+
+
+@contextmanager
+def _from_disk(path: str) -> Iterator[tuple[IO[bytes], int | None]]:
+    if "://" in path:
+        raise OptionError(f'source must be a local path or an s3:// URI, not "{path.partition("://")[0]}://…".')
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115 (only a failure to open is the source's fault)
+    except OSError as error:
+        raise SourceError(f"Cannot read {path} on this worker: {error.strerror}.") from error
+    with file:
+        status = os.fstat(file.fileno())
+        yield file, status.st_size if stat.S_ISREG(status.st_mode) else None  # a pipe has no size
