@@ -20,6 +20,9 @@ class Problem:
     cause: str
     column: str | None = None
 
+    def __str__(self) -> str:
+        return f'column "{self.column}": {self.cause}' if self.column else self.cause
+
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple, Self
 
 from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.sources import rejects
 from dynamodb_bulk.core.sources.base import Batch, Entry
 from dynamodb_bulk.core.sources.names import Names
 
@@ -19,7 +20,7 @@ class File:
 
     @property
     def holds_rejects(self) -> bool:
-        return self.entry.path.lower().endswith(".rejects.jsonl")
+        return self.entry.path.endswith(rejects.SUFFIX)
 
     def plain(self) -> list[Any]:
         return [

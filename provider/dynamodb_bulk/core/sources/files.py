@@ -11,9 +11,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.options import Options
-from dynamodb_bulk.core.sources import arrays, csv, parquet, pieces
+from dynamodb_bulk.core.sources import arrays, csv, parquet, pieces, rejects
 from dynamodb_bulk.core.sources.base import Batch, Columns, FileSystem, Origin, Records
+from dynamodb_bulk.core.sources.documents import Documents
 from dynamodb_bulk.core.sources.file import File, Piece, Reading
 from dynamodb_bulk.core.sources.filesystems import LocalFiles
 from dynamodb_bulk.core.sources.names import Names
@@ -33,7 +35,7 @@ class FileSource:
         self._words: dict[int, str] = {}
         self.files: Sequence[str] = [file.entry.path for file in files]
         self.notes: list[str] = []
-        self.origin: Origin | None = None
+        self.origin = self._origin()
         # One footer says how much Parquet grows. Other files are taken to be like it.
         tables = [at for at, file in enumerate(files) if file.format == "parquet"]
         self._parquet_growth = 1.0
@@ -46,7 +48,11 @@ class FileSource:
         return [file.plain() for file in self._files]
 
     def position_word(self, file: int) -> str:
-        return "row" if self._files[file].format == "parquet" else "line"
+        if word := {"parquet": "row", "csv": "line"}.get(self._files[file].format) or self._words.get(file):
+            return word
+        with self._open(file) as stream:  # another worker read it
+            self._documents(self._reading(file, stream, self._names))
+        return self._words[file]
 
     def split(self, workers: int) -> list[Any]:
         """A share lists files by index, each with its row groups or None for all of it."""
@@ -87,7 +93,29 @@ class FileSource:
     def _read(self, reading: Reading, groups: list[int] | None) -> Iterator[Piece]:
         if reading.file.format == "parquet":
             return parquet.read(reading, groups)
-        return csv.read(reading)
+        return csv.read(reading) if reading.file.format == "csv" else self._documents(reading).pieces()
+
+    def _documents(self, reading: Reading) -> Documents:
+        documents = Documents(reading)
+        self._words[reading.index] = "line" if documents.by_line else "row"
+        return documents
+
+    def _origin(self) -> Origin | None:
+        if not any(file.holds_rejects for file in self._files):
+            return None
+        if other := next((file for file in self._files if not file.holds_rejects), None):
+            raise SourceError(
+                f"The source mixes rejects with other files, such as {other.entry.path}. Load them apart."
+            )
+        origins: dict[str, Origin] = {}
+        for at, stream in self._streams(list(range(len(self._files)))):
+            with stream:
+                for document in self._documents(self._reading(at, stream, self._names)).sample()[:1]:
+                    origin = rejects.origin_of(document)
+                    origins[origin.load] = origin
+        if len(origins) > 1:
+            raise SourceError(f"The source holds the rejects of {len(origins)} loads. Repair one load at a time.")
+        return next(iter(origins.values()), None)
 
     def _reading(self, at: int, stream: IO[bytes], names: Names) -> Reading:
         return Reading(at, self._files[at], stream, self._options, names, self._note)
@@ -145,7 +173,7 @@ def _with_partitions(parse: Callable[[], Batch], partitions: dict[str, str | Non
             if name not in batch.data.schema.names:
                 batch.data = batch.data.append_column(name, pa.repeat(arrays.text_scalar(value), len(batch.rows)))
                 batch.untyped |= {name}
-    elif isinstance(batch, Records) and not batch.finished:
+    elif isinstance(batch, Records):
         for name, value in partitions.items():
             for record in batch.data if value is not None else ():
                 record.setdefault(name, value)

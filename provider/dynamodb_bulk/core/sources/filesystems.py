@@ -150,7 +150,7 @@ class FsspecFiles:
 
     def _inner(self, path: str) -> str:
         scheme, found, rest = path.partition("://")
-        # Airflow writes the connection into the address, as in "gs://conn_id@bucket/key". Azure has its own use for "@".
+        # Airflow puts the connection in the address: "gs://conn_id@bucket/key". Azure has its own use for "@".
         if found and "@" in rest.partition("/")[0] and ".core.windows.net" not in rest.partition("/")[0].split("@")[1]:
             path = f"{scheme}://{rest.partition('@')[2]}"
         return str(self._fs._strip_protocol(path))

@@ -43,7 +43,7 @@ class _Listing:
             if path == folder + export.SUMMARY:
                 return self.of(folder or "./")
             self._require_marker([folder])
-            return [File(entry, self._format(entry))]
+            return [self._file(entry, "")]
         folder = path.removesuffix("/") + "/"
         if entries := list(self._fs.walk(folder)):
             self._require_marker([folder])
@@ -74,7 +74,7 @@ class _Listing:
         layouts.refuse_below(folder, entries, lambda root: root in above or wanted(root))
         if (exported := export.files_of(self._fs, chosen, entries)) is not None:
             return exported
-        files = [File(each, self._format(each), _partitions(each.path.removeprefix(folder))) for each in chosen]
+        files = [self._file(each, each.path.removeprefix(folder)) for each in chosen]
         layouts.refuse_around(self._fs, folder, seen=not pattern, parquet=any(f.format == "parquet" for f in files))
         return files
 
@@ -82,8 +82,15 @@ class _Listing:
         marker = self._options.require_marker
         if marker and not any(self._exists(folder + marker) for folder in folders):
             raise SourceError(
-                f"{folders[-1] or './'} holds no {marker}, which require_marker asks for. Its writer may not have finished."
+                f"{folders[-1] or './'} holds no {marker}, which require_marker asks for. "
+                "Its writer may not have finished."
             )
+
+    def _file(self, entry: Entry, relative: str) -> File:
+        # A repair may well repeat the first load's options, whose format is not that of its rejects.
+        if (file := File(entry, "json")).holds_rejects:
+            return file
+        return File(entry, self._format(entry), _partitions(relative))
 
     def _format(self, entry: Entry) -> str:
         name = PurePosixPath(entry.path.lower())

@@ -76,6 +76,7 @@ class _File:
         self.footer = self._reader.metadata
         self._stored = self._reader.schema_arrow.names
         self._names = reading.names.match(self._stored, reading.path)
+        self._spelling = dict(zip(self._stored, self._names, strict=True))
         types = [self.footer.schema.column(at).physical_type for at in range(self.footer.num_columns)]
         self._texts = [at for at, kind in enumerate(types) if kind == "BYTE_ARRAY"]
         self._int96: list[int] = []
@@ -95,7 +96,7 @@ class _File:
         ]
         done = 0
         for data, *exact in zip(*streams, strict=True):
-            problems = int96.problems(*exact, dict(zip(self._stored, self._names, strict=True))) if exact else {}
+            problems = int96.problems(exact[0], exact[1], self._spelling) if exact else {}
             if self._names != self._stored:
                 data = data.rename_columns(self._names)
             pieces = list(arrow.pieces_of(data, self._reading.index, first_row + done, problems))

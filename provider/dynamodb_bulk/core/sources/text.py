@@ -18,6 +18,11 @@ from dynamodb_bulk.core.sources.file import Reading
 COMPRESSED = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 FREE_EXPANSION = 128 << 20
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_NOT_TEXT = {
+    b"PAR1\x15": 'Parquet. Set format="parquet"',
+    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
+    b"\xe0\x01\x00\xea": "binary Ion. Write it as Ion text",
+}
 
 
 class Tap(io.RawIOBase):
@@ -61,14 +66,16 @@ def count(data: bytes, byte: bytes) -> int:
 
 def blocks(reading: Reading) -> Iterator[bytes]:
     """The file's text without a byte order mark. A block may end anywhere between two characters."""
-    return decode(raw_blocks(reading), reading.path, reading.options.encoding)
+    machine_made = reading.file.holds_rejects or reading.file.count is not None
+    return decode(_raw_blocks(reading), reading.path, "utf-8" if machine_made else reading.options.encoding)
 
 
-def raw_blocks(reading: Reading) -> Iterator[bytes]:
+def _raw_blocks(reading: Reading) -> Iterator[bytes]:
     path, stated = reading.path, reading.file.md5
     tap = Tap(reading.stream, digest=bool(stated))
-    if tap.head.startswith(b"PAR1\x15"):
-        raise SourceError(f'{path} is Parquet, not {reading.file.format}. Set format="parquet".')
+    for magic, what in _NOT_TEXT.items():
+        if tap.head.startswith(magic):
+            raise SourceError(f"{path} is not {reading.file.format} text but {what}.")
     codec = next((codec for magic, codec in _MAGIC.items() if tap.head.startswith(magic)), None)
     if not codec and reading.file.count != 0:
         codec = COMPRESSED.get("." + path.lower().rpartition(".")[2])

@@ -1,0 +1,159 @@
+"""Files of records without a schema: JSON, DynamoDB JSON and Ion."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.sources import export, frames, ion, json_values, rejects, text, typed_json
+from dynamodb_bulk.core.sources.base import RECORD_BYTES, Records, Unreadable
+from dynamodb_bulk.core.sources.file import Piece, Reading
+from dynamodb_bulk.core.sources.frames import Texts
+from dynamodb_bulk.core.sources.names import Names
+
+_SEARCHED_RECORDS = 1000
+_FIRST_LINE = re.compile(rb"\s*(?:(?:\$ion_1_0|//[^\r\n]*)\s*)*([^\r\n]*)\s*(.?)", re.DOTALL)
+
+
+class Documents:
+    """One file, opened far enough to know how its records are laid out."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._is_ion = reading.file.format == "ion"
+        blocks = text.blocks(reading)
+        head = next(blocks, b"")
+        self.by_line = self._is_by_line(head)
+        blocks = chain([head], blocks)
+        scan: frames.Scanner = frames.scan_ion if self._is_ion else frames.scan_json
+        self._lots = frames.lines(blocks, reading.path) if self.by_line else frames.values(blocks, reading.path, scan)
+
+    def sample(self) -> list[dict[str, Any]]:
+        """The first few records, as far as they parse. Empty only for a file without any."""
+        seen: list[Texts] = []
+        found: list[dict[str, Any]] = []
+        tried = size = 0
+        for lot in self._lots:
+            for each in islice(filter(bytes.strip, lot.texts), _SEARCHED_RECORDS):
+                documents = self._glance(each)
+                found += [document for document in documents if isinstance(document, dict)]
+                tried += bool(documents)
+                if len(found) >= 3:
+                    break
+            if found or any(map(bytes.strip, lot.texts)):
+                seen.append(lot)
+            if found or tried >= _SEARCHED_RECORDS or (size := size + sum(map(len, lot.texts))) > 2 * RECORD_BYTES:
+                break
+        self._lots = chain(seen, self._lots)
+        if tried and not found:
+            raise SourceError(
+                f"{self._reading.path} is not {'Ion' if self._is_ion else 'JSON'} records: nothing at its start "
+                "parses as an object. Check format and encoding."
+            )
+        return found
+
+    def pieces(self) -> Iterator[Piece]:
+        reading, file = self._reading, self._reading.file
+        sample = self.sample()
+        if any(
+            each.keys() >= {"Keys", "Metadata"} and "WriteTimestampMicros" in str(each["Metadata"]) for each in sample
+        ):
+            raise export.incremental(reading.path)
+        typed = file.format != "json" or any(map(typed_json.looks_typed, sample))
+        if typed and sample and not any("Item" in each for each in sample):
+            raise SourceError(
+                f'{reading.path} is not in DynamoDB\'s format: its records have no "Item". Put each item in one, or set '
+                'format="json" for plain JSON.'
+            )
+        parser = _Parser(reading.index, reading.path, reading.names, self._is_ion, typed, file.holds_rejects)
+        # A file of rejects holds either rows or finished items, so it shares no batch with another.
+        kind = ("records", typed, reading.index if file.holds_rejects else None)
+        count = 0
+        for lot in self._lots:
+            if file.count is not None:
+                count += sum(each.strip() not in (b"", b"$ion_1_0") for each in lot.texts)
+            yield Piece(kind, sum(map(len, lot.texts)), len(lot.texts), partial(parser.parse, lot))
+        if file.count not in (None, count):
+            raise export.damaged(reading.path, f"holds {count:,} items where its manifest says {file.count:,}")
+
+    def _glance(self, source: bytes) -> list[Any]:
+        """The values in a text, with None for one that does not parse."""
+        try:
+            if self._is_ion:
+                return [dict(each.items()) if hasattr(each, "items") else None for each in ion.parse(source)]
+            return [json_values.lenient(source)]
+        except (Invalid, ValueError):
+            return [None]
+
+    def _is_by_line(self, head: bytes) -> bool:
+        """Lines are preferred, since only there can a broken record not take its neighbours with it."""
+        first = _FIRST_LINE.match(head)
+        assert first is not None
+        line, following = first[1].strip(), first[2]
+        is_array = line.startswith(b"[") and not self._is_ion
+        if is_array:  # unless it is one stray line above the records
+            return following == b"{" and self._glance(line) != [None] and line.endswith(b"]")
+        if not line or (len(glance := self._glance(line)) == 1 and glance != [None]):
+            return True
+        if line == b"{":
+            return False
+        scan = frames.scan_ion(head, False) if self._is_ion else frames.scan_json(head, False)
+        if not scan.texts or not isinstance(next(iter(self._glance(scan.texts[0])), None), dict):
+            return True
+        # A sound first record that spans lines, or shares its line with the next.
+        after = head[head.index(scan.texts[0]) + len(scan.texts[0]) :].lstrip()
+        return not (self._is_ion or after[:1] in (b"", b"{", b","))
+
+
+@dataclass(frozen=True, slots=True)
+class _Parser:
+    file: int
+    path: str
+    names: Names
+    is_ion: bool
+    typed: bool
+    holds_rejects: bool
+
+    def parse(self, lot: Texts) -> Records:
+        data, faults = (ion if self.is_ion else json_values).objects(lot.texts)
+        conditions: dict[int, dict[str, Any]] = {}
+        if self.typed:
+            documents, data = data, []
+            for at, document in zip(_others(lot, faults).tolist(), documents, strict=True):
+                try:
+                    item, condition = typed_json.split(document)
+                    data.append(typed_json.row_of(item))
+                except Invalid as error:
+                    faults[at] = str(error)
+                    continue
+                if condition:
+                    conditions[len(data) - 1] = condition
+        batch = Records(
+            data=data,
+            typed=self.typed,
+            conditions=conditions,
+            files=np.full(len(data), self.file, np.int32),
+            rows=_others(lot, faults) + lot.first,
+            unreadable=[
+                Unreadable(self.file, lot.first + at, lot.texts[at].decode().rstrip("\r"), cause)
+                for at, cause in sorted(faults.items())
+                if cause
+            ],
+        )
+        if self.holds_rejects:
+            with suppress(RecursionError):
+                return rejects.batch_of(batch)
+            raise SourceError(f"{self.path} has a record that is nested too deeply. Mend or remove it.")
+        self.names.respell_records(data)
+        return batch
+
+
+def _others(lot: Texts, faults: dict[int, str | None]) -> np.ndarray:
+    return np.delete(np.arange(len(lot.texts)), list(faults))

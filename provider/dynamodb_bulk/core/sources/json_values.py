@@ -1,0 +1,107 @@
+"""Parses JSON without losing a digit, or a value whose name is repeated."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from dynamodb_bulk.core.cells import Invalid, Number
+from dynamodb_bulk.core.sources import text
+
+_decode = msgspec.json.Decoder(dict, float_hook=Number).decode
+_encode = msgspec.json.Encoder(enc_hook=bool).encode  # only ever to count colons, which numbers lack
+_FAILURES = (msgspec.MsgspecError, RecursionError, UnicodeError)
+TOO_DEEP = "the record is nested too deeply"
+
+Parsed = tuple[list[dict[str, Any]], dict[int, str | None]]  # the records; why other texts are none (None: blank)
+
+
+class RepeatedName(Invalid):
+    def __init__(self) -> None:
+        super().__init__("an object has the same name twice, so one of its values would be lost")
+
+
+def objects(texts: Sequence[bytes]) -> Parsed:
+    records: list[dict[str, Any]] = []
+    faults: dict[int, str | None] = {}
+    try:
+        records = list(map(_decode, texts))
+        if _is_whole(b"".join(texts), records):
+            return records, faults
+    except _FAILURES:
+        pass
+    if len(texts) > 512:  # so that a few bad lines do not slow down all the others
+        records = []
+        for start in range(0, len(texts), 256):
+            good, bad = objects(texts[start : start + 256])
+            records += good
+            faults |= {start + at: cause for at, cause in bad.items()}
+        return records, faults
+    records = []
+    for at, each in enumerate(texts):
+        if not each.strip():
+            faults[at] = None
+            continue
+        try:
+            value = parse(each)
+        except Invalid as error:
+            faults[at] = str(error)
+            continue
+        if isinstance(value, dict):
+            records.append(value)
+        else:
+            faults[at] = "the record is not a JSON object"
+    return records, faults
+
+
+def _is_whole(source: bytes, parsed: Any) -> bool:
+    """Every member has a colon, so a member that another overwrote shows as a colon too few."""
+    if b"\\" in source and (b"\\u003a" in source or b"\\u003A" in source):  # an escaped colon could make up for it
+        return False
+    count = text.count if len(source) > 4096 else bytes.count
+    return count(source, b":") == count(_encode(parsed), b":")
+
+
+def parse(source: bytes | str) -> Any:
+    """Any one value. Raises `Invalid`."""
+    data = source.encode() if isinstance(source, str) else source
+    try:
+        value = _decode(data)
+        if _is_whole(data, value):
+            return value
+    except _FAILURES:
+        pass
+    try:
+        value = _CAREFUL.decode(data.decode().removeprefix("\ufeff"))
+        _encode(value)  # finds half a surrogate pair
+    except json.JSONDecodeError as error:
+        raise Invalid(f"the record is not valid JSON at character {error.pos + 1:,}") from None
+    except UnicodeError:
+        raise Invalid("the record has text that is not valid Unicode") from None
+    except RecursionError:
+        raise Invalid(TOO_DEEP) from None
+    return value
+
+
+def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    pairs = list(pairs)
+    if len(members := dict(pairs)) < len(pairs):
+        raise RepeatedName
+    return members
+
+
+_CAREFUL = json.JSONDecoder(
+    parse_float=Number,
+    parse_int=lambda digits: int(digits) if len(digits) < 600 else Number(digits),  # Python limits what int() takes
+    object_pairs_hook=_unique,
+)
+_LENIENT = json.JSONDecoder(parse_float=Number, parse_int=lambda digits: int(digits[:600]))
+
+
+def lenient(source: bytes) -> Any:
+    """For telling what a text is, not for loading it: repeated names pass. Raises `ValueError`."""
+    try:
+        return _LENIENT.decode(source.decode())
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None

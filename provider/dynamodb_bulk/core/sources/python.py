@@ -1,0 +1,156 @@
+"""Rows that a callable returns: dicts, or anything with an Arrow stream."""
+
+import reprlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.sources import arrow, pieces
+from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS, Batch, Origin, Records, Unreadable
+from dynamodb_bulk.core.sources.file import Piece
+from dynamodb_bulk.core.sources.names import Names, refuse_repeats
+
+_WHERE = "The callable's result"
+_pack = msgspec.msgpack.Encoder(enc_hook=str).encode
+
+
+class CallableSource:
+    """Called anew for each reading, and only by the worker with the first share."""
+
+    def __init__(self, produce: Callable[[], Any], names: Names, label: str = "callable") -> None:
+        self._produce, self._names = produce, names
+        self.files: Sequence[str] = [label]
+        self.expected_bytes: int | None = None
+        self.origin: Origin | None = None
+        self.notes: list[str] = []
+
+    def pinned(self) -> Any:
+        return []
+
+    def position_word(self, file: int) -> str:
+        return "row"
+
+    def split(self, workers: int) -> list[Any]:
+        return [[0], *([] for _ in range(workers - 1))]
+
+    def batches(self, share: Any = None) -> Iterator[Callable[[], Batch]]:
+        if share is None or share:
+            yield from pieces.batches_of(_Reader(self._names).read(self._produce()))
+
+
+class _Reader:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._count = 0
+
+    def read(self, result: Any) -> Iterator[Piece]:
+        if hasattr(result, "__arrow_c_stream__"):
+            result = [result]
+        elif isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable):
+            raise SourceError(
+                f"{_WHERE} is a {type(result).__name__}. Return an iterable of dicts, a data frame, or anything else "
+                "with an Arrow stream."
+            )
+        rows: list[Any] = []
+        size = 0
+        for each in result:
+            is_table = type(each) is not dict and hasattr(each, "__arrow_c_stream__")
+            if not is_table:
+                # A copy, because a generator may fill one dict again and again.
+                rows.append(row := dict(each) if type(each) is dict or isinstance(each, Mapping) else each)
+                size += rough_size(row)
+            if rows and (is_table or size >= BATCH_BYTES or len(rows) == BATCH_ROWS):
+                yield self._records(rows, size)
+                rows, size = [], 0
+            if is_table:
+                yield from self._table(each)
+        if rows:
+            yield self._records(rows, size)
+
+    def _records(self, rows: list[Any], size: int) -> Piece:
+        if not self._count and not any(type(row) is dict for row in rows):
+            raise SourceError(f"{_WHERE} holds {type(rows[0]).__name__} values. Give each row as a dict.")
+        self._count += len(rows)
+        return Piece("records", size, len(rows), partial(_batch, rows, self._count - len(rows) + 1, self._names))
+
+    def _table(self, table: Any) -> Iterator[Piece]:
+        if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+            frame = _with_index(table)
+            try:
+                table = pa.Table.from_pandas(frame, preserve_index=False)
+            except (pa.ArrowException, OverflowError, TypeError, ValueError):  # a column of mixed types
+                frame.columns = self._names.match(list(frame.columns), _WHERE)
+                yield from self.read(_rows_of(frame))
+                return
+        for data in _stream(table, lambda: self._count):
+            if data.num_rows:
+                renamed = data.rename_columns(self._names.match(data.schema.names, _WHERE))
+                yield from arrow.pieces_of(renamed, 0, self._count + 1, {})
+                self._count += data.num_rows
+
+
+def rough_size(value: Any) -> int:
+    try:
+        return len(_pack(value))
+    except Exception:  # an integer of more than 64 bits, or something that staging will reject
+        return sum(map(sys.getsizeof, value.values())) if isinstance(value, dict) else sys.getsizeof(value)
+
+
+def _stream(table: Any, count: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from table if isinstance(table, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(table)
+    except Exception as error:
+        raise SourceError(
+            f"{_WHERE} could not be read as a table after {count():,} rows ({type(error).__name__}). The message is "
+            "left out because it may quote data: read the result outside the load to see it."
+        ) from None
+
+
+def _with_index(frame: Any) -> Any:
+    """An index with a name is data; one without only numbers the rows."""
+    for level, name in reversed(list(enumerate(frame.index.names))):
+        if name is not None:
+            values = frame.index.get_level_values(level)
+            if not (list(frame.columns).count(name) == 1 and frame[name].equals(values.to_series(frame.index))):
+                frame = frame.copy(deep=False)
+                frame.insert(0, name, values, allow_duplicates=True)
+    frame = frame.rename(columns=str)
+    refuse_repeats(list(frame.columns), _WHERE)
+    return frame
+
+
+def _rows_of(frame: Any) -> Iterator[dict[str, Any]]:
+    """Columns that Arrow can hold still go through it, so that pandas' own scalars and missing values do not leak."""
+    names = list(frame.columns)
+    for start in range(0, len(frame), 1024):
+        columns = []
+        for _, column in frame.iloc[start : start + 1024].items():
+            if column.dtype == object:
+                cells = (each.tolist() if isinstance(each, np.ndarray | np.generic) else each for each in column)
+                columns.append([None if gone else each for each, gone in zip(cells, column.isna(), strict=True)])
+            elif (array := pa.array(column)).type == pa.float32():  # by way of text, to keep 1.1 from growing digits
+                columns.append(array.cast(pa.string()).cast(pa.float64()).to_pylist())
+            else:
+                columns.append(array.to_pylist())
+        yield from (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _batch(rows: list[Any], first: int, names: Names) -> Records:
+    strays = [at for at, row in enumerate(rows) if type(row) is not dict]
+    data = [row for row in rows if type(row) is dict] if strays else rows
+    names.respell_records(data)
+    return Records(
+        data=data,
+        files=np.zeros(len(data), np.int32),
+        rows=np.delete(np.arange(first, first + len(rows)), strays),
+        unreadable=[
+            Unreadable(0, first + at, reprlib.repr(rows[at]), f"the row is a {type(rows[at]).__name__}, not a dict")
+            for at in strays
+        ],
+    )
