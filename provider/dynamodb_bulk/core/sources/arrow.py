@@ -1,37 +1,74 @@
 """Arrow data, from Parquet or a stream, as pieces."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 
+from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import arrays
 from dynamodb_bulk.core.sources.base import Columns, Problem
 from dynamodb_bulk.core.sources.file import Piece
 
 
-def pieces_of(data: pa.RecordBatch, file: int, first_row: int, problems: Mapping[int, Problem]) -> Iterator[Piece]:
-    kind: object = (tuple(data.schema.names), tuple(data.schema.types), tuple(each.nullable for each in data.schema))
-    if any(map(_has_narrow_index, data.schema.types)):
-        kind = object()  # never joined, since the joined dictionary could outgrow its index
+def pieces_of(
+    data: pa.RecordBatch, where: str, file: int, first_row: int, problems: Mapping[int, Problem]
+) -> Iterator[Piece]:
+    kind, texts = _traits(tuple(data.schema))
     for start, size, part in arrays.slices(data):
-        rows = part.num_rows
+        own = {at - start: each for at, each in problems.items() if start <= at < start + part.num_rows}
         yield Piece(
-            kind,
-            size,
-            rows,
-            partial(
-                Columns,
-                data=part,
-                files=np.full(rows, file, np.int32),
-                rows=np.arange(first_row + start, first_row + start + rows),
-                problems={at - start: each for at, each in problems.items() if start <= at < start + rows},
-            ),
+            kind or object(), size, part.num_rows, partial(_batch, part, texts, where, file, first_row + start, own)
         )
 
 
-def _has_narrow_index(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        return bool(kind.index_type.bit_width < 32 or kind.ordered)
-    return any(_has_narrow_index(kind.field(at).type) for at in range(kind.num_fields))
+@lru_cache(64)
+def _traits(fields: tuple[pa.Field, ...]) -> tuple[object | None, list[int]]:
+    """What pieces that can be joined have in common, and which columns hold text."""
+    joinable = not any(_holds(each.type, _is_narrow_dictionary) for each in fields)
+    return object() if joinable else None, [at for at, each in enumerate(fields) if _holds(each.type, _is_text)]
+
+
+def _batch(
+    data: pa.RecordBatch, texts: list[int], where: str, file: int, first_row: int, problems: dict[int, Problem]
+) -> Columns:
+    # Nothing in Arrow checks text on the way in, and one bad byte would make the service drop a whole object.
+    for at in texts:
+        try:
+            if not _is_ascii(column := data.column(at)):
+                column.validate(full=True)
+        except pa.ArrowInvalid:
+            raise SourceError(
+                f'{where} has text that is not UTF-8, or other damage, in column "{data.schema.names[at]}" at or after '
+                f"row {first_row:,}. Mend it, or write the column as binary."
+            ) from None
+    rows = np.arange(first_row, first_row + data.num_rows)
+    return Columns(data=data, files=np.full(len(rows), file, np.int32), rows=rows, problems=problems)
+
+
+def _is_ascii(column: pa.Array) -> bool:
+    """A short cut for the common case; false also where it is not known."""
+    if column.type != pa.string():
+        return False
+    _, offsets, characters = column.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[column.offset, column.offset + len(column)]]
+    return bool(start == end or np.frombuffer(characters, np.uint8)[start:end].max() < 128)
+
+
+def _holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _holds(kind.storage_type, test)
+    inner = (
+        [kind.value_type] if pa.types.is_dictionary(kind) else [kind.field(at).type for at in range(kind.num_fields)]
+    )
+    return test(kind) or any(_holds(each, test) for each in inner)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_narrow_dictionary(kind: pa.DataType) -> bool:
+    """Joined, two such dictionaries could outgrow their index or lose their order."""
+    return bool(pa.types.is_dictionary(kind) and (kind.index_type.bit_width < 32 or kind.ordered))

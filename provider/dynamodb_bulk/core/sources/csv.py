@@ -1,5 +1,6 @@
 """CSV as columns of text."""
 
+import re
 from collections.abc import Iterator
 from functools import partial, reduce
 from itertools import chain
@@ -29,7 +30,7 @@ def read(reading: Reading) -> Iterator[Piece]:
     parser = _Parser(header, reading)
     rows = chain([head[header.end :]], blocks)
     del head
-    for chunk in csv_records.chunks(rows, ord(header.separator), header.next_line, reading.path):
+    for chunk in csv_records.chunks(rows, header, reading.path):
         size = int(chunk.ends[-1] - chunk.starts[0])
         yield Piece(("csv", *filter(None, header.names)), size, len(chunk.lines), partial(parser.parse, chunk))
 
@@ -83,6 +84,9 @@ class _Parser:
         """None unless Arrow finds exactly the rows that we did, each with the header's number of fields."""
         if not expected:
             return pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(self._slots), self._slots)
+        if self._header.spaced:  # the second group steps over a quoted cell
+            cell_start = rb'(?:(%b) ?|(?<![^\r\n]))("(?:[^"]|"")*+")?' % re.escape(self._separator)
+            records = re.sub(cell_start, rb"\1\2", bytes(records))
         if records[:3] == b"\xef\xbb\xbf":  # Arrow would drop it from the cell
             records = b"\n" + records
         try:
@@ -111,7 +115,9 @@ class _Parser:
         marks = marks[np.searchsorted(chunk.quotes, marks) % 2 == 0]
         fields = np.diff(np.searchsorted(marks, chunk.ends), prepend=0) + 1
         return {
-            at: None if self._is_blank(chunk, at) else f"the row has {fields[at]} fields where the header has {wanted}"
+            at: None
+            if self._is_blank(chunk, at)
+            else f"the row has {fields[at]} field{'s' if fields[at] > 1 else ''} where the header has {wanted}"
             for at in kept[fields[kept] != wanted].tolist()
         }
 

@@ -22,6 +22,7 @@ class Header:
     names: list[str]  # "" where a column has none
     end: int  # the offset of the first row
     next_line: int
+    spaced: bool  # a space follows every separator, and belongs to it
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ def find(head: bytes, reading: Reading) -> Header | None:
         if fitting := [each for each in records if required <= {fold(_clean(cell)) for cell in each.cells}]:
             return _accept(head, fitting[0], line, found.start(), skipped, reading)
         skipped.append((line, found.start()))
-    if skipped or options.header_line or head.strip(b' \t\r\n",;|') not in (b"", declared and declared[0].strip()):
+    if skipped or options.header_line or head[declared.end() if declared else 0 :].strip(b' \t\r\n",;|'):
         raise _no_header(head, separators, skipped, reading)
     return None
 
@@ -94,7 +95,17 @@ def _accept(
         reading.note(f"{reading.path}: the header is on line {line:,}; the text above it was skipped as a title.")
     matched = iter(reading.names.match(named, reading.path))
     names = [cell and next(matched) for cell in cells]
-    return Header(record.separator, record.cells, names, start + len(text), line + record.lines)
+    end = start + len(text)
+    first_row = next(filter(bytes.strip, _lines(head, end)), b"") if _is_spaced(text, record.separator) else b""
+    if spaced := _is_spaced(first_row, record.separator):
+        reading.note(f"{reading.path}: the space after each separator was taken as part of the separator.")
+    written = [cell.removeprefix(" ") for cell in record.cells] if spaced else record.cells
+    return Header(record.separator, written, names, end, line + record.lines, spaced)
+
+
+def _is_spaced(line: bytes, separator: str) -> bool:
+    cells = re.sub(rb'"[^"]*"?', b"x", line.rstrip(b"\r\n")).split(separator.encode())[1:]
+    return any(cells) and all(cell.startswith(b" ") for cell in cells if cell)
 
 
 def _no_header(head: bytes, separators: str, lines: list[tuple[int, int]], reading: Reading) -> SourceError:

@@ -13,6 +13,7 @@ from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import text
 from dynamodb_bulk.core.sources.arrays import Positions
 from dynamodb_bulk.core.sources.base import BATCH_ROWS, RECORD_BYTES
+from dynamodb_bulk.core.sources.csv_header import Header
 
 LF, CR, QUOTE = b'\n\r"'
 _NONE: Positions = np.empty(0, np.int64)
@@ -30,8 +31,8 @@ class Chunk:
     misquoted: Positions  # offsets in records that have text after a closing quote
 
 
-def chunks(blocks: Iterable[bytes], separator: int, line: int, path: str) -> Iterator[Chunk]:
-    rest = b""
+def chunks(blocks: Iterable[bytes], header: Header, path: str) -> Iterator[Chunk]:
+    rest, line = b"", header.next_line
     for block in chain(blocks, [None]):
         if block is None and not rest:
             return
@@ -40,7 +41,7 @@ def chunks(blocks: Iterable[bytes], separator: int, line: int, path: str) -> Ite
         size = max(data.rfind(b"\n"), data.rfind(b"\r", max(data.rfind(b"\n"), 0), len(data) - 1)) + 1
         view = np.frombuffer(data, np.uint8, size)
         breaks = _line_breaks(data, view)
-        quotes, misquoted = _quotes(data, view, separator) if QUOTE in data else (_NONE, _NONE)
+        quotes, misquoted = _quotes(data, view, header) if QUOTE in data else (_NONE, _NONE)
         for closing in misquoted:
             opening = quotes[np.searchsorted(quotes, closing) - 1]
             if (first := np.searchsorted(breaks, opening)) != np.searchsorted(breaks, closing):
@@ -75,7 +76,8 @@ def _line_breaks(data: bytes, view: np.ndarray) -> Positions:
     return np.flatnonzero(breaks)
 
 
-def _quotes(data: bytes, view: np.ndarray, separator: int) -> tuple[Positions, Positions]:
+def _quotes(data: bytes, view: np.ndarray, header: Header) -> tuple[Positions, Positions]:
+    separator = ord(header.separator)
     quotes = np.flatnonzero(view == QUOTE)
     is_edge = np.zeros(256, bool)
     is_edge[[separator, LF, CR, QUOTE]] = True
@@ -87,7 +89,8 @@ def _quotes(data: bytes, view: np.ndarray, separator: int) -> tuple[Positions, P
     misquoted: list[int] = []
     edges, offsets = (separator, LF, CR), iter(quotes.tolist())
     for opening in offsets:
-        if opening and data[opening - 1] not in edges:  # as in: 5" pipe
+        padded = header.spaced and data.endswith(bytes((separator, ord(" "))), 0, opening)
+        if opening and data[opening - 1] not in edges and not padded:  # as in: 5" pipe
             continue
         real.append(opening)
         for closing in offsets:

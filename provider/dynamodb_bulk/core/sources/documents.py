@@ -19,6 +19,7 @@ from dynamodb_bulk.core.sources.frames import Texts
 from dynamodb_bulk.core.sources.names import Names
 
 _SEARCHED_RECORDS = 1000
+_STEP = 48
 _FIRST_LINE = re.compile(rb"\s*(?:(?:\$ion_1_0|//[^\r\n]*)\s*)*([^\r\n]*)\s*(.?)", re.DOTALL)
 
 
@@ -69,8 +70,8 @@ class Documents:
         typed = file.format != "json" or any(map(typed_json.looks_typed, sample))
         if typed and sample and not any("Item" in each for each in sample):
             raise SourceError(
-                f'{reading.path} is not in DynamoDB\'s format: its records have no "Item". Put each item in one, or set '
-                'format="json" for plain JSON.'
+                f'{reading.path} is not in DynamoDB\'s format: its records have no "Item". Put each item in one, or '
+                'set format="json" for plain JSON.'
             )
         parser = _Parser(reading.index, reading.path, reading.names, self._is_ion, typed, file.holds_rejects)
         # A file of rejects holds either rows or finished items, so it shares no batch with another.
@@ -122,16 +123,23 @@ class _Parser:
     holds_rejects: bool
 
     def parse(self, lot: Texts) -> Records:
-        data, faults = (ion if self.is_ion else json_values).objects(lot.texts)
+        data: list[dict[str, Any]] = []
+        faults: dict[int, str | None] = {}
         conditions: dict[int, dict[str, Any]] = {}
-        if self.typed:
-            documents, data = data, []
-            for at, document in zip(_others(lot, faults).tolist(), documents, strict=True):
+        # In small steps, so that what is only parsed on the way is freed while it is still in the processor's cache.
+        for start in range(0, len(lot.texts), _STEP):
+            texts = lot.texts[start : start + _STEP]
+            documents, failed = (ion if self.is_ion else json_values).objects(texts)
+            faults |= {start + at: cause for at, cause in failed.items()}
+            if not self.typed:
+                data += documents
+                continue
+            for at, document in zip((at for at in range(len(texts)) if at not in failed), documents, strict=True):
                 try:
                     item, condition = typed_json.split(document)
                     data.append(typed_json.row_of(item))
                 except Invalid as error:
-                    faults[at] = str(error)
+                    faults[start + at] = str(error)
                     continue
                 if condition:
                     conditions[len(data) - 1] = condition
@@ -140,7 +148,7 @@ class _Parser:
             typed=self.typed,
             conditions=conditions,
             files=np.full(len(data), self.file, np.int32),
-            rows=_others(lot, faults) + lot.first,
+            rows=np.delete(np.arange(lot.first, lot.first + len(lot.texts)), list(faults)),
             unreadable=[
                 Unreadable(self.file, lot.first + at, lot.texts[at].decode().rstrip("\r"), cause)
                 for at, cause in sorted(faults.items())
@@ -153,7 +161,3 @@ class _Parser:
             raise SourceError(f"{self.path} has a record that is nested too deeply. Mend or remove it.")
         self.names.respell_records(data)
         return batch
-
-
-def _others(lot: Texts, faults: dict[int, str | None]) -> np.ndarray:
-    return np.delete(np.arange(len(lot.texts)), list(faults))

@@ -1,11 +1,9 @@
 """Local disks, S3 and fsspec, each read only at the version that was listed."""
 
-import io
 import os
 import stat
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any, cast
@@ -15,60 +13,14 @@ from botocore import exceptions as aws
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources.base import Entry
 from dynamodb_bulk.core.sources.globs import literal_start
-
-_TRIES = 5
-
-
-def _changed(path: str) -> SourceError:
-    return SourceError(f"{path} changed or vanished after it was listed. Stage again once its writer has finished.")
-
-
-@contextmanager
-def _os_errors(path: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise _changed(path) from None
-    except OSError as error:
-        raise SourceError(f"{path} cannot be read: {error.strerror or type(error).__name__}.") from None
-
-
-class _Checked(io.RawIOBase):
-    """A file on a system without conditional reads, whose version is looked up again instead."""
-
-    def __init__(self, file: IO[bytes], entry: Entry, now: Callable[[], Entry | None], *, every_read: bool) -> None:
-        self._file, self._entry, self._now, self._every_read = file, entry, now, every_read
-        self._unchecked = True
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
-
-    def read(self, size: int | None = -1) -> bytes:
-        with _os_errors(self._entry.path):
-            data = self._file.read(-1 if size is None else size)
-            if self._unchecked and self._now() != self._entry:
-                raise _changed(self._entry.path)
-        self._unchecked = self._every_read
-        if not data and size and not self._every_read and self._now() != self._entry:
-            raise _changed(self._entry.path)
-        return data
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+from dynamodb_bulk.core.sources.streams import CheckedFile, S3Object, changed, os_errors
 
 
 class LocalFiles:
     """The worker's own disks. A file's version is its time of change."""
 
     def stat(self, path: str) -> Entry | None:
-        with _os_errors(path):
+        with os_errors(path):
             try:
                 found = self.locate(path).stat()
             except (FileNotFoundError, NotADirectoryError):
@@ -81,7 +33,7 @@ class LocalFiles:
     def walk_matching(self, folder: str, pattern: str, above: frozenset[Path] = frozenset()) -> Iterator[Entry]:
         """Like `walk`, but only through the folder's children whose names match."""
         prefix = folder if folder.endswith("/") or not folder else folder + "/"
-        with _os_errors(folder):
+        with os_errors(folder):
             place = self.locate(folder).resolve()
             if place in above or not place.is_dir():  # a link may lead back up
                 return
@@ -103,9 +55,9 @@ class LocalFiles:
     def open(self, entry: Entry, *, seekable: bool) -> IO[bytes]:
         if not entry.version:
             raise SourceError(f"{entry.path} is a pipe, a device or a broken link. Save the data to a file.")
-        with _os_errors(entry.path):
+        with os_errors(entry.path):
             file = self.locate(entry.path).open("rb")
-        checked = _Checked(file, entry, lambda: self._entry(entry.path, os.fstat(file.fileno())), every_read=True)
+        checked = CheckedFile(file, entry, lambda: self._entry(entry.path, os.fstat(file.fileno())), every_read=True)
         return cast(IO[bytes], checked)
 
     @staticmethod
@@ -127,7 +79,7 @@ class FsspecFiles:
 
     def stat(self, path: str) -> Entry | None:
         self._fs.invalidate_cache(self._inner(path))
-        with _os_errors(path):
+        with os_errors(path):
             try:
                 info = self._fs.info(self._inner(path))
             except (FileNotFoundError, NotADirectoryError):
@@ -137,16 +89,16 @@ class FsspecFiles:
     def walk(self, folder: str) -> Iterator[Entry]:
         inner = self._inner(folder).rstrip("/") + "/"
         self._fs.invalidate_cache(inner)
-        with _os_errors(folder):
+        with os_errors(folder):
             found = self._fs.find(inner, detail=True)
         for name, info in found.items():
             if name.startswith(inner):
                 yield self._entry(f"{folder.removesuffix('/')}/{name.removeprefix(inner)}", info)
 
     def open(self, entry: Entry, *, seekable: bool) -> IO[bytes]:
-        with _os_errors(entry.path):
+        with os_errors(entry.path):
             file = self._fs.open(self._inner(entry.path), "rb")
-        return cast(IO[bytes], _Checked(file, entry, lambda: self.stat(entry.path), every_read=False))
+        return cast(IO[bytes], CheckedFile(file, entry, lambda: self.stat(entry.path), every_read=seekable))
 
     def _inner(self, path: str) -> str:
         scheme, found, rest = path.partition("://")
@@ -156,7 +108,11 @@ class FsspecFiles:
         return str(self._fs._strip_protocol(path))
 
     def _entry(self, path: str, info: dict[str, Any]) -> Entry:
-        return Entry(path, info["size"], next((str(info[key]) for key in self._VERSIONS if info.get(key)), ""))
+        version = next((info[key] for key in self._VERSIONS if info.get(key)), "")
+        # A listing and a look-up may spell the same version differently.
+        return Entry(
+            path, info["size"], str(version.timestamp() if isinstance(version, datetime) else version).strip('"')
+        )
 
 
 class S3Files:
@@ -202,9 +158,9 @@ class S3Files:
             try:
                 return self._s3.get_object(Bucket=bucket, Key=key, IfMatch=entry.version, **span, **self._owner)["Body"]
             except aws.ClientError as error:
-                raise (_changed(entry.path) if _status(error) in (404, 412) else _refusal(entry.path, error)) from None
+                raise (changed(entry.path) if _status(error) in (404, 412) else _refusal(entry.path, error)) from None
 
-        return cast(IO[bytes], _S3Object(get, entry.size, ranged=seekable))
+        return cast(IO[bytes], S3Object(get, entry.size, ranged=seekable))
 
     @staticmethod
     def _split(path: str) -> tuple[str, str]:
@@ -223,57 +179,3 @@ def _refusal(path: str, error: Any) -> Exception:
         f"S3 refused to read {path} ({error.response['Error'].get('Code')}). Check the bucket's name and owner, and "
         "that the source's credentials allow s3:ListBucket and s3:GetObject."
     )
-
-
-class _S3Object(io.RawIOBase):
-    """One GET for each read if `ranged`, else one for the whole object. A broken GET continues where it stopped."""
-
-    def __init__(self, get: Callable[[int, int], Any], size: int, *, ranged: bool) -> None:
-        self._get, self._size, self._ranged = get, size, ranged
-        self._at = 0
-        self._body: Any = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        target = offset + (0, self._at, self._size)[whence]
-        if target != self._at:
-            self._hang_up()
-            self._at = target
-        return target
-
-    def read(self, size: int | None = -1) -> bytes:
-        end = self._size if size is None or size < 0 else min(self._at + size, self._size)
-        parts: list[bytes] = []
-        failures = 0
-        while self._at < end:
-            if self._body is None:
-                self._body = self._get(self._at, end if self._ranged else self._size)
-            try:
-                if not (part := self._body.read(end - self._at)):
-                    raise ConnectionError("S3 ended a download early.")
-            except Exception:  # botocore passes some of the errors of urllib3 and ssl through unwrapped
-                self._hang_up()
-                if (failures := failures + 1) == _TRIES:
-                    raise
-                time.sleep(0.05 * (2 ** (failures - 1) - 1))
-            else:
-                parts.append(part)
-                self._at += len(part)
-                failures = 0
-        if self._ranged:
-            self._hang_up()
-        return b"".join(parts)
-
-    def close(self) -> None:
-        self._hang_up()
-        super().close()
-
-    def _hang_up(self) -> None:
-        if self._body is not None:
-            self._body.close()
-            self._body = None

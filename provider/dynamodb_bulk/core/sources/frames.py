@@ -93,6 +93,9 @@ def scan_json(data: bytes, final: bool, *, arrays: bool = True) -> Scan:
     for at, opens, level in _json_brackets(data):
         if level < 0:
             return Scan(texts, b"", True)
+        # Brackets of a pair are two apart in ASCII. A mismatch means that quotes or brackets are out of step.
+        if not opens and level <= in_array and data[at] - 2 != (data[start] if level == in_array else ord("[")):
+            return Scan(texts, b"", True)
         if arrays and level == 0 and (in_array or (opens and data[at] == ord("["))):
             scalars(at)
             done, in_array = at + 1, opens

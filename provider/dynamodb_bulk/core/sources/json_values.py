@@ -23,6 +23,7 @@ class RepeatedName(Invalid):
 
 
 def objects(texts: Sequence[bytes]) -> Parsed:
+    """Give it a few dozen at a time: one odd text sends them all the slow way."""
     records: list[dict[str, Any]] = []
     faults: dict[int, str | None] = {}
     try:
@@ -31,13 +32,6 @@ def objects(texts: Sequence[bytes]) -> Parsed:
             return records, faults
     except _FAILURES:
         pass
-    if len(texts) > 512:  # so that a few bad lines do not slow down all the others
-        records = []
-        for start in range(0, len(texts), 256):
-            good, bad = objects(texts[start : start + 256])
-            records += good
-            faults |= {start + at: cause for at, cause in bad.items()}
-        return records, faults
     records = []
     for at, each in enumerate(texts):
         if not each.strip():

@@ -4,6 +4,7 @@ import io
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from typing import IO, Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dynamodb_bulk.core.errors import SourceError
-from dynamodb_bulk.core.sources import arrays, arrow, int96
+from dynamodb_bulk.core.sources import arrow, int96, parquet_dictionary
 from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
 from dynamodb_bulk.core.sources.file import Piece, Reading
 
@@ -24,13 +25,13 @@ def _errors(path: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        if isinstance(error, MemoryError | ConnectionError | TimeoutError):
+        if isinstance(error, MemoryError | OSError) and type(error) is not OSError:  # the machine's, or the network's
             raise
         fault = "fails its checksum" if "CRC" in str(error) else "is truncated, damaged, encrypted or not Parquet"
         raise SourceError(f"{path} {fault}. Write or copy it again, or set format if it has another.") from None
 
 
-def _source(stream: IO[bytes]) -> pa.NativeFile:
+def _source(stream: IO[bytes] | io.RawIOBase) -> pa.NativeFile:
     return pa.BufferReader(stream.getvalue()) if isinstance(stream, io.BytesIO) else pa.PythonFile(stream, mode="r")
 
 
@@ -41,6 +42,7 @@ def _open(source: pa.NativeFile, unit: str = "us", **settings: Any) -> pq.Parque
         coerce_int96_timestamp_unit=unit,
         page_checksum_verification=True,
         arrow_extensions_enabled=True,
+        pre_buffer=False,
         **settings,
     )
     return reader
@@ -70,8 +72,8 @@ def read(reading: Reading, groups: Sequence[int] | None) -> Iterator[Piece]:
 class _File:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._source = _source(reading.stream)
-        self._in_memory = isinstance(reading.stream, io.BytesIO)
+        self._window = None if isinstance(reading.stream, io.BytesIO) else _Window(reading.stream)
+        self._source = _source(self._window or reading.stream)
         self._reader = _open(self._source)
         self.footer = self._reader.metadata
         self._stored = self._reader.schema_arrow.names
@@ -87,9 +89,8 @@ class _File:
 
     def read_group(self, index: int, first_row: int) -> Iterator[Piece]:
         group = self.footer.row_group(index)
-        step, most = self._steps(index)
-        readers = [self._reader if self._in_memory else self._reopen(group)]
-        readers += [self._reopen(group, unit=unit) for unit in (("ms", "ns") if self._int96 else ())]
+        readers = self._readers(group)
+        step, most = self._steps(group)
         streams = [
             reader.iter_batches(step, [index], self._int96 if at else None, use_threads=False)
             for at, reader in enumerate(readers)
@@ -99,7 +100,7 @@ class _File:
             problems = int96.problems(exact[0], exact[1], self._spelling) if exact else {}
             if self._names != self._stored:
                 data = data.rename_columns(self._names)
-            pieces = list(arrow.pieces_of(data, self._reading.index, first_row + done, problems))
+            pieces = list(arrow.pieces_of(data, self._reading.path, self._reading.index, first_row + done, problems))
             done += data.num_rows
             step = min(most, 16 * step, _rows_per_batch(sum(piece.size for piece in pieces), data.num_rows))
             for reader in readers:
@@ -108,44 +109,70 @@ class _File:
         if done != group.num_rows:
             raise pa.ArrowInvalid
 
-    def _reopen(self, group: pq.RowGroupMetaData, **settings: Any) -> pq.ParquetReader:
-        # A small group is fetched in one request, and a large one through a buffer for each column.
-        if not self._in_memory and group.total_byte_size <= _BUFFER_BYTES:
-            settings["pre_buffer"] = True
-        elif not self._in_memory:
-            settings["buffer_size"] = max(64 << 10, _BUFFER_BYTES // group.num_columns)
-        return _open(self._source, metadata=self.footer, **settings)
+    def _readers(self, group: pq.RowGroupMetaData) -> list[pq.ParquetReader]:
+        """One for the data, and two more if there is INT96."""
+        buffer = 0
+        if self._window:
+            chunks = [group.column(at) for at in range(group.num_columns)]
+            start = min(map(parquet_dictionary.start_of, chunks))
+            end = max(parquet_dictionary.start_of(chunk) + chunk.total_compressed_size for chunk in chunks)
+            if end - start <= _BUFFER_BYTES:
+                self._window.hold(start, end)
+            else:
+                buffer = max(64 << 10, _BUFFER_BYTES // group.num_columns)
+        again = partial(_open, self._source, metadata=self.footer, buffer_size=buffer)
+        return [again() if buffer else self._reader, *map(again, ("ms", "ns") if self._int96 else ())]
 
-    def _steps(self, index: int) -> tuple[int, int]:
+    def _steps(self, group: pq.RowGroupMetaData) -> tuple[int, int]:
         """How many rows to read first, and the most to read at once. Stored sizes hide what repeats will grow to."""
-        group = self.footer.row_group(index)
         first = _rows_per_batch(group.total_byte_size, group.num_rows)
-        chunks = {at: group.column(at) for at in self._texts}
-        if sum(chunk.total_uncompressed_size * chunk.num_values for chunk in chunks.values()) <= 4 * _READ_BYTES:
-            return first, BATCH_ROWS
-        if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks.values()):
+        chunks = [group.column(at) for at in self._texts]
+
+        def most_rows(worst: int) -> int:
+            return max(1, min(BATCH_ROWS, _READ_BYTES * group.num_rows // max(worst, 1)))
+
+        # No value is longer than its column. For a small group that bound is tight enough, and costs no reading.
+        most = most_rows(sum(chunk.total_uncompressed_size * chunk.num_values for chunk in chunks))
+        if most >= min(group.num_rows // 4, 4096):
+            return min(first, most), most
+        if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):
             first = min(first, 64)
         worst = 0
-        for at, chunk in chunks.items():
+        for chunk in chunks:
             if any("DICTIONARY" in encoding for encoding in chunk.encodings):
-                worst += self._longest_in_dictionary(index, at) * chunk.num_values
-        most = max(1, min(BATCH_ROWS, _READ_BYTES * group.num_rows // max(worst, 1)))
-        return min(first, most), most
+                worst += parquet_dictionary.longest(self._source, chunk) * chunk.num_values
+        return min(first, most_rows(worst)), most_rows(worst)
 
-    def _longest_in_dictionary(self, group: int, column: int) -> int:
-        reader = _open(self._source, metadata=self.footer, read_dictionary=[column], buffer_size=1 << 20)
-        # The first rows that hold a value bring the whole dictionary with them.
-        for data in reader.iter_batches(256, [group], [column], use_threads=False):
-            array = data.column(0)
-            while pa.types.is_nested(array.type):
-                array = array.field(0) if pa.types.is_struct(array.type) else array.values
-            if not pa.types.is_dictionary(array.type):
-                return arrays.decoded_bytes(array) // max(len(array), 1)
-            if len(array.dictionary):
-                sizes = arrays.lengths(array.dictionary)
-                return 0 if sizes is None else int(sizes.max())
-            reader.set_batch_size(BATCH_ROWS)
-        return 0
+
+class _Window(io.RawIOBase):
+    """Holds one stretch of a file, so that a small row group costs one request however it is read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._at = self._start = 0
+        self._held = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def hold(self, start: int, end: int) -> None:
+        self._stream.seek(start)
+        self._start, self._held = start, memoryview(self._stream.read(end - start))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = self._stream.seek(offset, whence) if whence == io.SEEK_END else offset + whence * self._at
+        return self._at
+
+    def read(self, size: int | None = -1) -> Any:
+        assert size is not None
+        data: bytes | memoryview
+        if 0 <= (offset := self._at - self._start) <= len(self._held) - size:
+            data = self._held[offset : offset + size]
+        else:
+            self._stream.seek(self._at)
+            data = self._stream.read(size)
+        self._at += len(data)
+        return data
 
 
 def _rows_per_batch(size: int, rows: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dynamodb_bulk.core.errors import SourceError
-from dynamodb_bulk.core.sources import arrow, pieces
+from dynamodb_bulk.core.sources import arrow, pandas_frames, pieces
 from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS, Batch, Origin, Records, Unreadable
 from dynamodb_bulk.core.sources.file import Piece
 from dynamodb_bulk.core.sources.names import Names, refuse_repeats
@@ -81,17 +81,16 @@ class _Reader:
 
     def _table(self, table: Any) -> Iterator[Piece]:
         if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-            frame = _with_index(table)
-            try:
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-            except (pa.ArrowException, OverflowError, TypeError, ValueError):  # a column of mixed types
+            frame = pandas_frames.with_index(table)
+            refuse_repeats(list(frame.columns), _WHERE)
+            if (table := pandas_frames.exact_table(frame)) is None:
                 frame.columns = self._names.match(list(frame.columns), _WHERE)
-                yield from self.read(_rows_of(frame))
+                yield from self.read(pandas_frames.rows_of(frame))
                 return
         for data in _stream(table, lambda: self._count):
             if data.num_rows:
                 renamed = data.rename_columns(self._names.match(data.schema.names, _WHERE))
-                yield from arrow.pieces_of(renamed, 0, self._count + 1, {})
+                yield from arrow.pieces_of(renamed, _WHERE, 0, self._count + 1, {})
                 self._count += data.num_rows
 
 
@@ -110,35 +109,6 @@ def _stream(table: Any, count: Callable[[], int]) -> Iterator[pa.RecordBatch]:
             f"{_WHERE} could not be read as a table after {count():,} rows ({type(error).__name__}). The message is "
             "left out because it may quote data: read the result outside the load to see it."
         ) from None
-
-
-def _with_index(frame: Any) -> Any:
-    """An index with a name is data; one without only numbers the rows."""
-    for level, name in reversed(list(enumerate(frame.index.names))):
-        if name is not None:
-            values = frame.index.get_level_values(level)
-            if not (list(frame.columns).count(name) == 1 and frame[name].equals(values.to_series(frame.index))):
-                frame = frame.copy(deep=False)
-                frame.insert(0, name, values, allow_duplicates=True)
-    frame = frame.rename(columns=str)
-    refuse_repeats(list(frame.columns), _WHERE)
-    return frame
-
-
-def _rows_of(frame: Any) -> Iterator[dict[str, Any]]:
-    """Columns that Arrow can hold still go through it, so that pandas' own scalars and missing values do not leak."""
-    names = list(frame.columns)
-    for start in range(0, len(frame), 1024):
-        columns = []
-        for _, column in frame.iloc[start : start + 1024].items():
-            if column.dtype == object:
-                cells = (each.tolist() if isinstance(each, np.ndarray | np.generic) else each for each in column)
-                columns.append([None if gone else each for each, gone in zip(cells, column.isna(), strict=True)])
-            elif (array := pa.array(column)).type == pa.float32():  # by way of text, to keep 1.1 from growing digits
-                columns.append(array.cast(pa.string()).cast(pa.float64()).to_pylist())
-            else:
-                columns.append(array.to_pylist())
-        yield from (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _batch(rows: list[Any], first: int, names: Names) -> Records:

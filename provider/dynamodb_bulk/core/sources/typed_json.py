@@ -46,11 +46,16 @@ def row_of(typed_item: dict[str, Any]) -> dict[str, Any]:
     row: dict[str, Any] = {}
     try:
         for name, typed in typed_item.items():
-            # Most values are text, and the call would cost as much as the rest.
-            if type(typed) is dict and len(typed) == 1 and type(value := typed.get("S")) is str:
-                row[name] = value
-            else:
-                row[name] = _value(typed)
+            # Most values are text or whole numbers, and the call would cost as much as the rest.
+            if type(typed) is dict and len(typed) == 1:
+                if "S" in typed:
+                    if type(value := typed["S"]) is str:
+                        row[name] = value
+                        continue
+                elif type(value := typed.get("N")) is str and value.isdigit() and value.isascii():
+                    row[name] = Number(value)
+                    continue
+            row[name] = _value(typed)
     except Invalid as error:
         raise type(error)(f'attribute "{name}" {error}') from None
     except RecursionError:
@@ -66,7 +71,7 @@ def _value(typed: Any) -> Any:
     kind = type(value)
     if kind is str:
         if tag == "N":
-            if (value.isdigit() and value.isascii()) or _is_number(value):
+            if _is_number(value):
                 return Number(value)
             raise Invalid("has an N that is not a number")
         if tag == "S":

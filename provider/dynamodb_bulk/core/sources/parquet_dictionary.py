@@ -1,0 +1,59 @@
+"""The longest value in a Parquet dictionary, which bounds what a column can grow to when it is decoded.
+
+The footer does not have it, and to have Arrow build the dictionary costs as much as decoding the column.
+"""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_HARMLESS = 256  # bytes; a bound below this is not worth tightening
+_INTEGER = rb"\x15([\x80-\xff]*[\x00-\x7f])"
+# A dictionary page's header in Thrift's compact form: the two sizes, perhaps a checksum, then the count and encoding.
+_HEADER = re.compile(rb"\x15\x04%b%b(?:%b\x3c|\x4c)%b%b[\x11\x12]?\x00\x00" % ((_INTEGER,) * 5))
+
+
+def start_of(chunk: pq.ColumnChunkMetaData) -> int:
+    return int(min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0))
+
+
+def longest(source: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> int:
+    """In bytes, rounded up where that saves work."""
+    if chunk.total_uncompressed_size <= _HARMLESS:
+        return _HARMLESS
+    start = start_of(chunk)
+    data = source.read_at(max(chunk.data_page_offset - start, 64), start)
+    if not (header := _HEADER.match(data)):
+        return int(chunk.total_uncompressed_size)
+    size, stored, count = (_number(header[at]) for at in (1, 2, 4))
+    if size <= _HARMLESS or size > chunk.total_uncompressed_size:
+        return size
+    page = memoryview(data)[header.end() : header.end() + stored]
+    if len(page) < stored:  # older writers do not say where the dictionary ends
+        page = source.read_at(stored, start + header.end())
+    if chunk.compression != "UNCOMPRESSED":
+        try:
+            page = pa.decompress(page, size, "lz4_raw" if chunk.compression == "LZ4" else chunk.compression)
+        except (pa.ArrowException, OSError, ValueError):  # Hadoop's LZ4, or damage that Arrow will report
+            return size
+    return _longest_value(memoryview(page), count)
+
+
+def _number(varint: bytes) -> int:
+    return sum((byte & 0x7F) << (7 * at) for at, byte in enumerate(varint)) >> 1
+
+
+def _longest_value(page: memoryview, count: int) -> int:
+    # Each value follows its length in four bytes, the last of them zero. Text has no other zeros, so they mark it off.
+    zero = np.frombuffer(page, np.uint8) == 0
+    marks = np.flatnonzero(zero[:-1] > zero[1:])
+    if count - 1 <= len(marks) <= count:  # an empty value at the end leaves no mark
+        return int(np.diff(marks, prepend=0, append=len(page)).max())
+    at = most = 0
+    while at < len(page):
+        length = int.from_bytes(page[at : at + 4], "little")
+        at += 4 + length
+        most = max(most, length)
+    return most

@@ -1,0 +1,27 @@
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from dynamodb_bulk.core.sources import text
+from tests.servers import postgres
+
+__all__ = ["postgres"]
+
+
+@pytest.fixture
+def write(tmp_path: Path) -> Callable[[str, str | bytes], Path]:
+    def write(name: str, content: str | bytes) -> Path:
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture(params=[None, 97], ids=["one block", "many blocks"])
+def any_block_size(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Small blocks put their edges inside quotes, characters and line breaks."""
+    if request.param:
+        monkeypatch.setattr(text, "BATCH_BYTES", request.param)

@@ -1,0 +1,87 @@
+"""Reads a source to the end, as staging would."""
+
+import io
+import traceback
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.sources.base import Batch, Columns, FileSystem, Source
+from dynamodb_bulk.core.sources.filesystems import LocalFiles
+from dynamodb_bulk.core.sources.opening import open_source
+
+SECRET = "s3cr3t"  # a cell's value, which no message may quote
+
+
+@dataclass
+class Result:
+    source: Source
+    batches: list[Batch]
+
+    def _ordered(self) -> list[tuple[int, int, dict[str, Any]]]:
+        found = []
+        for batch in self.batches:
+            data = batch.data.to_pylist() if isinstance(batch, Columns) else batch.data
+            found += zip(batch.files.tolist(), batch.rows.tolist(), data, strict=True)
+        return sorted(found, key=lambda each: each[:2])
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for _, _, row in self._ordered()]
+
+    @property
+    def ids(self) -> list[Any]:
+        return [row["id"] for row in self.rows]
+
+    @property
+    def positions(self) -> list[int]:
+        return [position for _, position, _ in self._ordered()]
+
+    @property
+    def unreadable(self) -> dict[int, str]:
+        causes = {each.row: each.cause for batch in self.batches for each in batch.unreadable}
+        assert SECRET not in str(causes)
+        return causes
+
+
+def opened(
+    source: Any,
+    *,
+    required: Collection[str] = ("id",),
+    named: Collection[str] = (),
+    fs: FileSystem | None = None,
+    pinned: Any = None,
+    **options: Any,
+) -> Source:
+    system = fs or LocalFiles()
+    return open_source(
+        source, Options.of(options), named=named, required=required, filesystems=lambda _: system, pinned=pinned
+    )
+
+
+def drain(source: Source, share: Any = None) -> Result:
+    calls = list(source.batches(share))  # all first: a call must not depend on its file being open
+    return Result(source, [call() for call in calls])
+
+
+def read(source: Any, **settings: Any) -> Result:
+    return drain(opened(source, **settings))
+
+
+def refusal(source: Any, **settings: Any) -> str:
+    with pytest.raises(SourceError) as caught:
+        read(source, **settings)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+    return str(caught.value)
+
+
+def parquet(table: pa.Table | dict[str, Any], **settings: Any) -> bytes:
+    sink = io.BytesIO()
+    pq.write_table(pa.table(table), sink, **settings)
+    return sink.getvalue()
