@@ -88,6 +88,7 @@ def test_a_space_after_every_separator_belongs_to_it(write):
     result = read(write("a.csv", 'a, id, b\n"x, y", 1, "p, ""q"", r"\n, 2,  z\n'))
     assert result.rows == [{"a": "x, y", "id": "1", "b": 'p, "q", r'}, {"a": None, "id": "2", "b": " z"}]
     assert "space after each separator" in result.source.notes[0]
+    assert read(write("c.csv", 'a, id, b\nx, 1,"p, q"\n')).ids == ["1"]
     assert read(write("b.csv", "a,id\nx, 1\n")).ids == [" 1"]
 
 

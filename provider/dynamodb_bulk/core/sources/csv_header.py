@@ -104,7 +104,8 @@ def _accept(
 
 
 def _is_spaced(line: bytes, separator: str) -> bool:
-    cells = re.sub(rb'"[^"]*"?', b"x", line.rstrip(b"\r\n")).split(separator.encode())[1:]
+    cells = re.sub(rb'"[^"]*"?', b"", line.rstrip(b"\r\n")).split(separator.encode())[1:]
+    # A quoted cell, now empty, may have the space or not.
     return any(cells) and all(cell.startswith(b" ") for cell in cells if cell)
 
 
