@@ -1,0 +1,1 @@
+"""The four bulk calls and the operations that they start."""

@@ -1,0 +1,91 @@
+"""The checks on a StartBulkPutItems request that need nothing but the request."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from dynamodb_bulk.testing.web.messages import ACCOUNT, Json, constraint_error, validation_error
+
+INPUT, OUTPUT = "InputS3Configuration", "OutputS3Configuration"
+
+_BUCKET = r"^[a-z0-9A-Z]+[\.\-\w]*[a-z0-9A-Z]+$"
+_MAX_PREFIX = {INPUT: 948, OUTPUT: 824}
+
+
+def check_shape(body: Json) -> None:
+    """The model's constraints, which come before the table is looked up."""
+    _check(body, "", "ClientToken", required=True, pattern=r"^[^\$]+$", longest=1024)
+    _check(body, "", "TableName", required=True, shortest=1, longest=1024)
+    _check(body, "", "PerformanceTier", among=("STANDARD", "ACCELERATED"))
+    if body.get("MaxWriteRequestUnits", 1024) < 1024:
+        raise constraint_error(
+            body["MaxWriteRequestUnits"], "maxWriteRequestUnits", "have value greater than or equal to 1024"
+        )
+    for side in (INPUT, OUTPUT):
+        _check(body, "", side, required=True)
+        _check(body[side], side, "S3Bucket", required=side == INPUT, pattern=_BUCKET, longest=255)
+        _check(body[side], side, "S3BucketOwner", pattern="[0-9]{12}")
+        _check(body[side], side, "S3KeyPrefix", longest=1024)
+    _check(body[INPUT], INPUT, "InputFormat", required=True, among=("DYNAMODB_JSON", "ION"))
+    _check(body[INPUT], INPUT, "InputCompressionType", among=("GZIP", "ZSTD", "NONE"))
+    _check(body[OUTPUT], OUTPUT, "S3SseAlgorithm", among=("AES256", "KMS"))
+    _check(body[OUTPUT], OUTPUT, "S3SseKmsKeyId", shortest=1, longest=2048)
+    _check(body[OUTPUT], OUTPUT, "OutputType", required=True)
+    for kind in body[OUTPUT]["OutputType"]:
+        _check({"OutputType": kind}, OUTPUT, "OutputType", among=("ERROR", "CONDITION_CHECK_FAILURE"))
+
+
+def check_rules(body: Json) -> None:
+    """The service's own rules, which come after."""
+    for side, longest in _MAX_PREFIX.items():
+        _check(body[side], side, "S3KeyPrefix", shortest=3)
+        if len(body[side].get("S3KeyPrefix", "")) > longest:
+            raise validation_error(f"Invalid Request: {side}.S3KeyPrefix is invalid")
+    output = body[OUTPUT]
+    algorithm, has_key = output.get("S3SseAlgorithm"), "S3SseKmsKeyId" in output
+    rules = {
+        "OutputType cannot be empty": not output["OutputType"],
+        f"{OUTPUT}.S3Bucket is invalid": "S3Bucket" not in output,
+        "S3SseKmsKeyId cannot be empty when S3SseAlgorithm is KMS": algorithm == "KMS" and not has_key,
+        "S3SseAlgorithm is required when S3SseKmsKeyId is provided": has_key and not algorithm,
+        "Cannot provide S3SseKmsKeyId when S3SseAlgorithm is AES256": has_key and algorithm == "AES256",
+    }
+    for message, broken in rules.items():
+        if broken:
+            raise validation_error(f"Invalid Request: {message}")
+
+
+def with_defaults(body: Json) -> Json:
+    """The parameters as a description echoes them, and as a replay is compared."""
+    return {
+        INPUT: {"S3BucketOwner": ACCOUNT, "InputCompressionType": "NONE"} | body[INPUT],
+        OUTPUT: {"S3BucketOwner": ACCOUNT} | body[OUTPUT],
+        "PerformanceTier": body.get("PerformanceTier", "STANDARD"),
+        **{name: body[name] for name in ("ClientToken", "MaxWriteRequestUnits") if name in body},
+    }
+
+
+def _check(
+    owner: Json,
+    owner_name: str,
+    member: str,
+    *,
+    required: bool = False,
+    pattern: str | None = None,
+    among: Collection[str] = (),
+    shortest: int = 0,
+    longest: int | None = None,
+) -> None:
+    path = ".".join(name[0].lower() + name[1:] for name in (owner_name, member) if name)
+    value: Any = owner.get(member)
+    if value is None:
+        if required:
+            raise constraint_error(None, path, "not be null")
+    elif len(value) < shortest:
+        raise constraint_error(value, path, f"have length greater than or equal to {shortest}")
+    elif longest and len(value) > longest:
+        raise constraint_error(value, path, f"have length less than or equal to {longest}")
+    elif pattern and not re.fullmatch(pattern, value, re.ASCII):
+        raise constraint_error(value, path, f"satisfy regular expression pattern: {pattern}")
+    elif among and value not in among:
+        raise constraint_error(value, path, f"satisfy enum value set: [{', '.join(among)}]")

@@ -1,0 +1,1 @@
+"""Tables, items, capacity and their metrics."""

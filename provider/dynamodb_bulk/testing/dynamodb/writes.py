@@ -1,0 +1,139 @@
+"""PutItem, DeleteItem and BatchWriteItem."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from dynamodb_bulk.testing.clock import Clock
+from dynamodb_bulk.testing.dynamodb.capacity import Units
+from dynamodb_bulk.testing.dynamodb.catalog import Catalog
+from dynamodb_bulk.testing.dynamodb.conditions import CONDITION_FAILED, Bindings
+from dynamodb_bulk.testing.dynamodb.expressions import parse_condition
+from dynamodb_bulk.testing.dynamodb.insights import Insights
+from dynamodb_bulk.testing.dynamodb.metrics import Metrics
+from dynamodb_bulk.testing.dynamodb.schema import Stored
+from dynamodb_bulk.testing.dynamodb.table import Table
+from dynamodb_bulk.testing.dynamodb.throttling import Cause, Throttling, refusal
+from dynamodb_bulk.testing.dynamodb.values import Invalid, read_attributes
+from dynamodb_bulk.testing.logs import Key
+from dynamodb_bulk.testing.scripts import Throttle
+from dynamodb_bulk.testing.web.messages import Json, Request, ServiceError, constraint_error
+
+
+@dataclass
+class Writes:
+    catalog: Catalog
+    clock: Clock
+    throttling: Throttling
+    metrics: Metrics
+    insights: Insights
+
+    def put_item(self, request: Request) -> Json:
+        table = self.catalog.get(request.region, request.json.get("TableName"))
+        return self._write_one(request.json, "PutItem", table, *_read_put(table, request.json))
+
+    def delete_item(self, request: Request) -> Json:
+        table = self.catalog.get(request.region, request.json.get("TableName"))
+        return self._write_one(request.json, "DeleteItem", table, table.schema.read_key(request.json.get("Key")), None)
+
+    def batch_write_item(self, request: Request, partial: Throttle | None) -> Json:
+        entries = self._read_batch(request)
+        consumed: defaultdict[str, Units] = defaultdict(Units)
+        unprocessed: defaultdict[str, list[Json]] = defaultdict(list)
+        causes: dict[Cause, Table] = {}
+        for position, ((table, key), (name, entry, new)) in enumerate(entries.items()):
+            units = Units.of_write(table.schema, table.items.get(key), new)
+            if partial and partial.table == table.name and position % 2:
+                self.throttling.publish(table.region, table.name, partial.causes, 1)
+            elif refused := self._spend(table, key, units):
+                causes |= dict.fromkeys(refused, table)
+            else:
+                table.write(key, new, "BatchWriteItem")
+                consumed[table.name].add(units)
+                continue
+            unprocessed[name].append(entry)
+        if causes and not consumed:
+            table = next(iter(causes.values()))
+            raise self._refuse(table, "BatchWriteItem", [cause for cause in causes if causes[cause] is table])
+        answer: Json = {"UnprocessedItems": unprocessed}
+        if (detail := request.json.get("ReturnConsumedCapacity", "NONE")) != "NONE":
+            answer["ConsumedCapacity"] = [units.report(name, detail) for name, units in consumed.items()]
+        return answer
+
+    def _read_batch(self, request: Request) -> dict[tuple[Table, Key], tuple[str, Json, Stored | None]]:
+        """Check the whole batch before any of it is written."""
+        batches = request.json.get("RequestItems") or {}
+        count = sum(map(len, batches.values()))
+        if count > 25:
+            raise Invalid("Too many items requested for the BatchWriteItem call")
+        if not batches or not all(batches.values()):
+            raise constraint_error(batches, "requestItems", "have length greater than or equal to 1")
+        if len(request.body) > 16 * 1024 * 1024:
+            raise ServiceError("RequestEntityTooLarge", "Request size exceeded 16777216 bytes", 413)
+        entries = {}
+        for name, batch in batches.items():
+            table = self.catalog.get(request.region, name)
+            for entry in batch:
+                new: Stored | None
+                if entry.keys() == {"PutRequest"}:
+                    key, new = _read_put(table, entry["PutRequest"])
+                elif entry.keys() == {"DeleteRequest"}:
+                    key, new = table.schema.read_key(entry["DeleteRequest"].get("Key")), None
+                else:
+                    raise Invalid("A write request must contain exactly one of PutRequest and DeleteRequest")
+                entries[table, key] = (name, entry, new)
+        if len(entries) < count:
+            raise Invalid("Provided list of item keys contains duplicates")
+        return entries
+
+    def _write_one(self, body: Json, action: str, table: Table, key: Key, new: Stored | None) -> Json:
+        if body.get("ReturnValues", "NONE") not in ("NONE", "ALL_OLD"):
+            raise Invalid("ReturnValues can only be ALL_OLD or NONE")
+        old = table.items.get(key)
+        allowed = _condition_holds(body, old)
+        units = Units.of_write(table.schema, old, new)
+        if not allowed:
+            units.indexes.clear()  # a failed condition is charged too, but only to the table
+        if causes := self._spend(table, key, units):
+            raise self._refuse(table, action, causes)
+        if not allowed:
+            shown = {"Item": old.item} if old and body.get("ReturnValuesOnConditionCheckFailure") == "ALL_OLD" else {}
+            raise ServiceError("ConditionalCheckFailedException", CONDITION_FAILED, 400, **shown)
+        table.write(key, new, action)
+        answer: Json = {"Attributes": old.item} if old and body.get("ReturnValues") == "ALL_OLD" else {}
+        if (detail := body.get("ReturnConsumedCapacity", "NONE")) != "NONE":
+            answer["ConsumedCapacity"] = units.report(table.name, detail)
+        return answer
+
+    def _spend(self, table: Table, key: Key, units: Units) -> list[Cause]:
+        causes = table.capacity.spend(units, self.clock.now())
+        if not causes:
+            for index, due in units.by_payer().items():
+                self.metrics.count(table.region, "ConsumedWriteCapacityUnits", due, table.name, index)
+            return causes
+        self.throttling.publish(table.region, table.name, causes, 1)
+        # Contributor Insights does not see writes that an index held back.
+        if any(index is None for _, index in causes):
+            self.insights.note_throttled(table, None, key)
+        return causes
+
+    def _refuse(self, table: Table, action: str, causes: list[Cause]) -> ServiceError:
+        self.throttling.publish_requests(table.region, table.name, action, 1)
+        return refusal(table.region, table.name, causes)
+
+
+def _read_put(table: Table, request: Json) -> tuple[Key, Stored]:
+    new = Stored(*read_attributes(request.get("Item")))
+    return table.schema.check(new), new
+
+
+def _condition_holds(body: Json, old: Stored | None) -> bool:
+    if "ConditionExpression" not in body:
+        for member in ("ExpressionAttributeNames", "ExpressionAttributeValues"):
+            if member in body:
+                raise Invalid(f"{member} can only be specified when using expressions")
+        return True
+    try:
+        condition = parse_condition(body["ConditionExpression"])
+    except Invalid as problem:
+        raise Invalid(f"Invalid ConditionExpression: {problem}") from None
+    return Bindings(body, [condition]).holds(condition.root, old.item if old else {})

@@ -1,0 +1,245 @@
+"""The public way to make the emulator misbehave."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, get_args
+
+from dynamodb_bulk.testing.dynamodb.throttling import READS, WRITES
+from dynamodb_bulk.testing.scripts import CallFault, ManifestFault, Script, Throttle
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.testing.cloud import Cloud
+
+_SPELLINGS = {"upper": "ThrottlingReasons", "lower": "throttlingReasons"}
+
+
+class Faults:
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+
+    def next_operation(
+        self,
+        *,
+        table: str | None = None,
+        fail: str | None = None,
+        message: str | None = None,
+        after: int | None = None,
+        hold: bool = False,
+        hold_cancel: bool = False,
+        records_per_second: float | None = None,
+        interleave: bool = False,
+        manifest: ManifestFault | None = None,
+        late_by: float = 1.0,
+        reject: Callable[[dict[str, Any]], bool] | Collection[int] | None = None,
+        stop_object_at: int | None = None,
+        failover: int = 0,
+        count_repeats: bool = False,
+        drop_error_rows: int = 0,
+        output_denied: bool = False,
+        empty: bool = False,
+        documented: bool = False,
+    ) -> None:
+        """Queue a script for the next operation that starts. Records are numbered from 0, across its objects.
+
+        :param table: only for an operation on this table.
+        :param fail: end as FAILED with this code, and with ``message`` if given.
+        :param after: how many records are processed before it holds, fails over and fails, in that order.
+        :param hold: stay IN_PROGRESS until ``release()``, a cancel or the time limit.
+        :param hold_cancel: once cancelled, stay CANCELLING until ``release()``.
+        :param interleave: take a record from each object in turn, rather than one object after the other.
+        :param manifest: what is wrong with the manifest. A late one appears ``late_by`` seconds after the end.
+        :param reject: the numbers of records that fail alone, or a predicate on the record.
+        :param stop_object_at: the number of a record that stops its object.
+        :param failover: process this many records again, and report from there on under ``<id>-1``.
+        :param count_repeats: count those records twice.
+        :param drop_error_rows: leave this many rows out of the error report.
+        :param output_denied: write the items, but no report and no manifest.
+        :param empty: complete without seeing any object.
+        :param documented: follow AWS's guide where the service has been seen to differ from it.
+        """
+        if manifest not in (None, *get_args(ManifestFault)):
+            raise ValueError(f"manifest={manifest!r} is not one of {', '.join(get_args(ManifestFault))}.")
+        _require_counts(after=after, stop_object_at=stop_object_at, failover=failover, drop_error_rows=drop_error_rows)
+        if records_per_second is not None and records_per_second <= 0:
+            raise ValueError(f"records_per_second must be above 0, not {records_per_second}. To stand still, use hold.")
+        script = Script(
+            table=table,
+            fail=fail,
+            message=message,
+            after=after,
+            hold=hold,
+            hold_cancel=hold_cancel,
+            records_per_second=records_per_second,
+            interleave=interleave,
+            manifest=manifest,
+            late_by=late_by,
+            reject=reject if callable(reject) else frozenset(reject or ()),
+            stop_object_at=stop_object_at,
+            failover=failover,
+            count_repeats=count_repeats,
+            drop_error_rows=drop_error_rows,
+            output_denied=output_denied,
+            empty=empty,
+            documented=documented,
+        )
+        with self._cloud.lock:
+            self._cloud.scripts.operations.append(script)
+
+    def release(self) -> None:
+        """Let go of every operation started so far, and publish the manifests that are late."""
+        with self._cloud.lock:
+            self._cloud.bulk.release()
+
+    def fail_calls(
+        self,
+        action: str | Collection[str],
+        code: str | None = None,
+        status: int | None = None,
+        *,
+        times: int | None = 1,
+        after_effect: bool = False,
+        key_contains: str | None = None,
+        service: str | None = None,
+        skip: int = 0,
+        message: str = "Scripted failure",
+        disconnect: bool = False,
+    ) -> None:
+        """Fail HTTP calls of any service. Each of botocore's retries is a call.
+
+        :param action: as in ``"PutObject"``; several; or ``"*"``.
+        :param code: by default an internal error. ``status`` defaults to the one that goes with the code.
+        :param times: None fails every matching call until ``clear()``.
+        :param after_effect: carry the call out, then lose its answer.
+        :param key_contains: only where the resource, such as ``bucket/key`` or a table name, contains this.
+        :param skip: let this many matching calls through first.
+        :param disconnect: close the connection rather than answer.
+        """
+        _require_counts(times=times, skip=skip)
+        fault = CallFault(
+            _names(action), service, key_contains, code, status, message, skip, times, after_effect, disconnect
+        )
+        with self._cloud.lock:
+            self._cloud.scripts.calls.append(fault)
+
+    def throttle(
+        self,
+        reason: str | None,
+        *,
+        table: str,
+        index: str | None = None,
+        actions: str | Collection[str] | None = None,
+        times: int | None = None,
+        share: float | None = None,
+        spelling: str | None = None,
+        partial: bool = False,
+        code: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Throttle DynamoDB calls, by default all matching ones until ``clear()``.
+
+        :param reason: any text; None gives an error without reasons.
+        :param actions: by default the item reads or the item writes, whichever the reason is about.
+        :param share: the chance for each call, drawn from ``seed``.
+        :param spelling: ``"ThrottlingReasons"`` or ``"throttlingReasons"``; by default the one that boto3 expects.
+        :param partial: leave every second entry of a batch unprocessed, rather than refuse the batch.
+        :param code: by default the one that goes with the reason.
+        """
+        _require_counts(times=times)
+        _require_index(reason, index)
+        spelling = _SPELLINGS.get(spelling or "", spelling)
+        if spelling not in (None, *_SPELLINGS.values()):
+            raise ValueError(f"spelling={spelling!r} is neither ThrottlingReasons nor throttlingReasons.")
+        if share is not None and not 0 <= share <= 1:
+            raise ValueError(f"share must be between 0 and 1, not {share}.")
+        if actions is None:
+            actions = READS if "Read" in (reason or "") else WRITES if "Write" in (reason or "") else READS | WRITES
+        rule = Throttle(
+            reason, table, index, _names(actions), times, share, code, spelling, partial, random.Random(seed)
+        )
+        with self._cloud.lock:
+            self._cloud.scripts.throttles.append(rule)
+
+    def application_throttling(
+        self,
+        reason: str,
+        table: str,
+        index: str | None = None,
+        count: int = 1,
+        keys: Mapping[Any, int] | Sequence[Any] | None = None,
+    ) -> None:
+        """Publish, for the current minute, the traces of ``count`` throttled requests from someone else.
+
+        :param keys: for Contributor Insights, partition key values or (partition, sort) pairs: a mapping to how often
+            each was throttled, or a list, hottest first, over which ``count`` is spread.
+        """
+        _require_counts(count=count)
+        _require_index(reason, index)
+        cloud = self._cloud
+        with cloud.lock:
+            found = cloud.catalog.named(table)
+            cloud.throttling.publish(found.region, table, [(reason, index)], count)
+            cloud.throttling.publish_requests(found.region, table, "GetItem" if "Read" in reason else "PutItem", count)
+            for key, times in keys.items() if isinstance(keys, Mapping) else _spread(count, keys or ()):
+                cloud.insights.note_throttled(found, index, key if isinstance(key, list | tuple) else [key], times)
+
+    def index_building(self, table: str, on: bool = True) -> None:
+        """Show the table as building an index, during which it refuses operations."""
+        with self._cloud.lock:
+            self._cloud.catalog.named(table).index_building = on
+
+    def no_bulk_put(self) -> None:
+        """Answer the bulk calls as a Region without the feature does."""
+        self._cloud.scripts.bulk_put = False
+
+    def no_accelerated_tier(self) -> None:
+        self._cloud.scripts.accelerated_tier = False
+
+    def quotas(
+        self,
+        *,
+        objects: int | None = None,
+        bytes: int | None = None,
+        object_bytes: int | None = None,
+        concurrency: int | None = None,
+    ) -> None:
+        """Set the objects and stored bytes per operation, the bytes per object, and the operations per tier."""
+        _require_counts(objects=objects, bytes=bytes, object_bytes=object_bytes, concurrency=concurrency)
+        given = {
+            "objects": objects,
+            "standard_bytes": bytes,
+            "accelerated_bytes": bytes,
+            "object_bytes": object_bytes,
+            "concurrency": concurrency,
+        }
+        scripts = self._cloud.scripts
+        scripts.quotas = replace(scripts.quotas, **{name: value for name, value in given.items() if value is not None})
+
+    def clear(self) -> None:
+        """Drop every fault that is queued or in force. Operations that have started keep their scripts."""
+        with self._cloud.lock:
+            self._cloud.scripts.clear()
+            for table in self._cloud.catalog:
+                table.index_building = False
+
+
+def _names(given: str | Collection[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)
+
+
+def _spread(count: int, keys: Sequence[Any]) -> list[tuple[Any, int]]:
+    total = len(keys) * (len(keys) + 1) // 2
+    return [(key, max(count * (len(keys) - rank) // total, 1)) for rank, key in enumerate(keys)]
+
+
+def _require_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 0:
+            raise ValueError(f"{name} must not be negative, but is {count}.")
+
+
+def _require_index(reason: str | None, index: str | None) -> None:
+    if reason and reason.startswith(("IndexRead", "IndexWrite")) and not index:
+        raise ValueError(f"{reason} is about an index: name it with index=.")

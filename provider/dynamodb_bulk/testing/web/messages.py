@@ -1,0 +1,109 @@
+"""Requests, responses and errors in AWS's wire formats."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+from xml.sax.saxutils import escape
+
+import msgspec
+
+ACCOUNT = "123456789012"
+DEFAULT_REGION = "us-east-1"
+
+Json = dict[str, Any]
+
+
+class ServiceError(Exception):
+    """An error for the caller; ``members`` are added to a JSON body."""
+
+    def __init__(self, code: str, message: str, status: int = 400, **members: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.status = status
+        self.members = members
+
+
+def validation_error(message: str) -> ServiceError:
+    return ServiceError("ValidationException", message)
+
+
+def constraint_error(value: object, path: str, constraint: str) -> ServiceError:
+    shown = "null" if value is None else f"'{value}'"
+    return validation_error(
+        f"1 validation error detected: Value {shown} at '{path}' failed to satisfy constraint: Member must {constraint}"
+    )
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    headers: dict[str, str]
+    """Names are in lower case."""
+    body: bytes
+
+    @cached_property
+    def path(self) -> str:
+        return unquote(self.target.partition("?")[0])
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.target.partition("?")[2], keep_blank_values=True))
+
+    @cached_property
+    def json(self) -> Json:
+        try:
+            return msgspec.json.decode(self.body or b"{}", type=dict)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            raise ServiceError("SerializationException", "The request body is not a JSON object") from None
+
+    @cached_property
+    def _scope(self) -> list[str]:
+        credential = self.headers.get("authorization", "").partition("Credential=")[2].partition(",")[0]
+        parts = (credential or self.query.get("X-Amz-Credential", "")).split("/")
+        return parts if len(parts) == 5 else ["", "", DEFAULT_REGION, "s3", ""]
+
+    @property
+    def access_key(self) -> str:
+        return self._scope[0]
+
+    @property
+    def region(self) -> str:
+        return self._scope[2]
+
+    @property
+    def service(self) -> str:
+        """The name that boto3 knows the service by."""
+        if self.headers.get("x-amz-target", "").startswith("DynamoDBStreams"):
+            return "dynamodbstreams"
+        return "cloudwatch" if self._scope[3] == "monitoring" else self._scope[3]
+
+
+@dataclass
+class Response:
+    status: int = 200
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Names are in lower case."""
+
+
+def json_response(document: Json, status: int = 200) -> Response:
+    return Response(status, msgspec.json.encode(document), {"content-type": "application/x-amz-json-1.0"})
+
+
+def xml_response(document: str, status: int = 200) -> Response:
+    body = f'<?xml version="1.0" encoding="UTF-8"?>\n{document}'.encode()
+    return Response(status, body, {"content-type": "application/xml"})
+
+
+def error_response(request: Request, error: ServiceError) -> Response:
+    if "x-amz-target" in request.headers:
+        namespace = "com.amazonaws.dynamodb.v20120810#" if request.service == "dynamodb" else ""
+        document = {"__type": namespace + error.code, "message": error.message, **error.members}
+        return json_response(document, error.status)
+    element = f"<Error><Code>{escape(error.code)}</Code><Message>{escape(error.message)}</Message></Error>"
+    return xml_response(
+        element if request.service == "s3" else f"<ErrorResponse>{element}</ErrorResponse>", error.status
+    )
