@@ -1,6 +1,5 @@
 """The emulator as tests use it."""
 
-import pickle
 import shlex
 import signal
 import threading
@@ -127,7 +126,7 @@ class Emulator(Endpoint):
         with self._cloud.lock:
             found = self._cloud.catalog.named(table)
             items = [found.items[key].item for key in found.keys_in_order()]
-        copied: list[Item] = pickle.loads(pickle.dumps(items))  # several times faster than deepcopy
+        copied: list[Item] = msgspec.msgpack.decode(msgspec.msgpack.encode(items))  # far faster than deepcopy
         return copied
 
     def writes(self, table: str) -> list[Write]:

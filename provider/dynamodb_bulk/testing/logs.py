@@ -1,14 +1,13 @@
 """What the emulator saw, in the form that tests assert on."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 Value = dict[str, Any]
 Item = dict[str, Value]
 """Typed attributes, as boto3's low-level client returns them."""
-Key = tuple[str | Decimal | bytes, ...]
-"""The plain values of the partition key and, if the table has one, the sort key."""
+Key = tuple[Any, ...]
+"""The partition key and, if the table has one, the sort key, each as str, Decimal or bytes."""
 Outcome = Literal["written", "condition_failed", "rejected"]
 
 

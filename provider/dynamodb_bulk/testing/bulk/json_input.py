@@ -20,6 +20,9 @@ class Unparsable(Malformed):
 
 
 def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) == 1:  # as every typed value has; a literal is faster than the constructor
+        ((name, value),) = pairs
+        return {name: value}
     unique = dict(pairs)
     if len(unique) == len(pairs):
         return unique

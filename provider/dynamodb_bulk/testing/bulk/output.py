@@ -24,7 +24,7 @@ class Output:
         prefix = configuration.get("S3KeyPrefix", "")
         separator = "/" if prefix and not prefix.endswith("/") else ""
         self._root = f"{prefix}{separator}AWSDynamoDB/BulkOperation/{ACCOUNT}:{operation_id}"
-        self._rows: defaultdict[tuple[int, str], list[Json]] = defaultdict(list)
+        self._rows: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
         self._errors_to_drop = script.drop_error_rows
         self.attempt = 0
         """Goes up with each failover, and names the folder of the reports."""
@@ -46,7 +46,7 @@ class Output:
         for member, image in (("newImage", new), ("oldImage", old)):
             if image is not None:
                 row[member] = {"Item": dict(sorted(image.items()))}
-        self._rows[self.attempt, kind].append(row)
+        self._rows[self.attempt, kind].append(_json_lines([row]))
 
     def check_access(self) -> None:
         store.bucket(self._configuration["S3Bucket"], self._configuration["S3BucketOwner"])
@@ -56,7 +56,7 @@ class Output:
     def write_reports(self) -> None:
         for (attempt, kind), rows in self._rows.items():
             key = f"{self._root}-{attempt}/output/{_FOLDERS[kind]}/output-00000.json.gz"
-            self._put(key, gzip.compress(_json_lines(rows), compresslevel=1))
+            self._put(key, gzip.compress(b"".join(rows), compresslevel=1))
 
     def write_manifest(self, objects: list[InputObject], input_arn: str) -> None:
         lines = [source.manifest_line() for source in objects]
@@ -81,4 +81,4 @@ class Output:
 
 
 def _json_lines(rows: list[Json]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(rows)
+    return b"".join([msgspec.json.encode(row) + b"\n" for row in rows])

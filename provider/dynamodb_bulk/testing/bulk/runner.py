@@ -61,7 +61,9 @@ class Runner:
 
     def _process(self) -> None:
         with self._job.lock:
-            self._checkpoint()
+            self._check_interruption()
+            if self._turning_point == 0:
+                self._turn()
             self._list()
         queue = deque(self._objects or ())
         while queue:
@@ -192,11 +194,6 @@ class Runner:
         if source.exhausted and source.content is not None:
             source.mark_finished()
         self._job.processed_bytes += source.bytes_read - bytes_before
-
-    def _checkpoint(self) -> None:
-        self._check_interruption()
-        if self._turning_point == 0:
-            self._turn()
 
     def _turn(self) -> None:
         """Do what the script has in store, once."""

@@ -28,10 +28,11 @@ class Bindings:
         for token, raw in _placeholders(request, "ExpressionAttributeValues").items():
             self._values[token], size = _read_value(token, raw)
             self.size += size
-        if not all(name and isinstance(name, str) for name in self._names.values()):
-            raise Invalid("ExpressionAttributeNames contains invalid value: Empty attribute name")
-        names: frozenset[str] = frozenset()
-        values: frozenset[str] = frozenset()
+        for name in self._names.values():
+            if not name or not isinstance(name, str):
+                raise Invalid("ExpressionAttributeNames contains invalid value: Empty attribute name")
+        names: set[str] = set()
+        values: set[str] = set()
         for expression in expressions:
             names |= expression.names
             values |= expression.values
@@ -43,10 +44,12 @@ class Bindings:
 
     def holds(self, node: Node, item: Item) -> bool:
         kind, parts = node
-        if kind == "OR":
-            return any(self.holds(part, item) for part in parts)
-        if kind == "AND":
-            return all(self.holds(part, item) for part in parts)
+        if kind in ("OR", "AND"):
+            decisive = kind == "OR"
+            for part in parts:
+                if self.holds(part, item) == decisive:
+                    return decisive
+            return not decisive
         if kind == "NOT":
             return not self.holds(parts[0], item)
         left = self._operand(parts[0], item)
@@ -62,21 +65,18 @@ class Bindings:
         return _compare(kind, left, others[0])
 
     def project(self, paths: Node, item: Item) -> Item:
-        picked = _pick({"M": item}, [self._steps(path) for path in paths.parts])
+        picked = _pick({"M": item}, [[self._names.get(step, step) for step in path.parts] for path in paths.parts])
         return picked["M"] if picked else {}
-
-    def _steps(self, path: Node) -> list[Any]:
-        return [self._names.get(step, step) for step in path.parts]
 
     def _operand(self, node: Node, item: Item) -> Value | None:
         if node.kind == "value":
             return self._values[node.parts[0]]
         if node.kind == "size":
             return _size(self._operand(node.parts[0], item))
-        first, *rest = self._steps(node)
-        value = item.get(first)
-        for step in rest:
-            value = value and _child(value, step)
+        first = node.parts[0]
+        value = item.get(self._names.get(first, first))
+        for step in node.parts[1:]:
+            value = value and _child(value, self._names.get(step, step))
         return value
 
     def _check_types(self, node: Node) -> None:
@@ -113,7 +113,7 @@ def _read_value(token: str, raw: Any) -> tuple[Value, int]:
     return read
 
 
-def _check_use(kind: str, used: frozenset[str], given: Json) -> None:
+def _check_use(kind: str, used: set[str], given: Json) -> None:
     if given.keys() == used:
         return
     if undefined := used - given.keys():

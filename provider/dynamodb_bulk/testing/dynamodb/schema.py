@@ -1,9 +1,10 @@
 """What a table's keys and indexes demand of an item, and what writing it touches."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-from dynamodb_bulk.testing.dynamodb.values import INVALID, Invalid, plain, read_attributes, same
+from dynamodb_bulk.testing.dynamodb.values import INVALID, Invalid, read_attributes, same
 from dynamodb_bulk.testing.logs import Item, Key, Value
 from dynamodb_bulk.testing.web.messages import Json
 
@@ -97,6 +98,7 @@ class Schema:
         return {part.name: item[part.name] for part in self.key if part.name in item}
 
     def _key_values(self, item: Item) -> Key:
+        values = []
         for name, kind, max_bytes in self.key:
             content = item[name][kind]
             if not content:
@@ -107,7 +109,8 @@ class Schema:
                 )
             if _exceeds(content, max_bytes):
                 raise Invalid(f"{INVALID}Size of key {name} has exceeded the maximum size limit of {max_bytes} bytes")
-        return tuple([plain(item[part.name]) for part in self.key])
+            values.append(Decimal(content) if kind == "N" else content)
+        return tuple(values)
 
     def _key_parts(self, key_schema: list[Json]) -> tuple[KeyPart, ...]:
         return tuple(

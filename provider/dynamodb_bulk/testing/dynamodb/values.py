@@ -4,6 +4,7 @@ import base64
 import re
 from decimal import Decimal
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from dynamodb_bulk.testing.logs import Item, Value
@@ -37,6 +38,8 @@ class Repeating(dict[str, Any]):
 @lru_cache(maxsize=4096)
 def read_number(text: str) -> tuple[str, int]:
     """The stored form of a number, and its size."""
+    if text.isdigit() and text.isascii() and text[0] != "0" and len(text) <= 38:  # a shortcut for plain integers
+        return text, 2 + (len(text) - 1) // 2 - (len(text) - len(text.rstrip("0"))) // 2
     match = _NUMBER.fullmatch(text)
     if match is None:
         raise Malformed("Expected a valid numeric value")
@@ -101,10 +104,11 @@ class Reader:
         stored = {}
         total = 0
         for name, value in raw.items():
-            name_size = _text_size(name)
+            name_size = len(name) if name.isascii() else _text_size(name)
             if not 0 < name_size < 65_536:
                 self._note(INVALID + ("Attribute name is too large" if name else "Empty attribute name"))
-            stored[name], size = self.value(value, level)
+            # Every item repeats the names, so they are kept once.
+            stored[intern(name)], size = self.value(value, level)
             total += name_size + size
         return stored, total
 
@@ -119,7 +123,7 @@ class Reader:
             self._note(_TOO_DEEP, with_image=True)
         ((kind, content),) = raw.items()
         if kind == "S":
-            return raw, _text_size(content)
+            return raw, len(content) if type(content) is str and content.isascii() else _text_size(content)
         if kind == "N":
             text, size = self._number(content)
             return (raw if text == content else {"N": text}), size

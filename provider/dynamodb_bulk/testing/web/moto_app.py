@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from moto.core.base_backend import BackendDict
 from moto.core.model_instances import reset_model_data
+from moto.core.request import PRESERVED_HEADER_NAMES_ENVIRON_KEY
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from moto.s3.models import s3_backends
 from werkzeug.test import run_wsgi_app
@@ -19,8 +20,11 @@ _APP = DomainDispatcherApplication(create_backend_app)
 def ask_moto(request: Request) -> Response:
     path, _, query = request.target.partition("?")
     host = request.headers.get("host", "localhost")
+    names = {"HTTP_" + name.upper().replace("-", "_"): name for name in request.headers}
     environ: dict[str, Any] = {
-        **{"HTTP_" + name.upper().replace("-", "_"): value for name, value in request.headers.items()},
+        **{variable: request.headers[name] for variable, name in names.items()},
+        # WSGI cannot tell an underscore from a dash, and S3 metadata may have either.
+        PRESERVED_HEADER_NAMES_ENVIRON_KEY: {variable: name for variable, name in names.items() if "_" in name},
         "REQUEST_METHOD": request.method,
         "SCRIPT_NAME": "",
         "PATH_INFO": unquote(path, "latin-1"),
