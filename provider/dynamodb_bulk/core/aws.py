@@ -9,6 +9,7 @@ from botocore import exceptions
 
 from dynamodb_bulk.core.throttling.capture import ThrottleLog
 
+CONNECTIONS = 32  # for each client, unless the user says otherwise; the direct engine has a thread for each
 AWS_ERRORS = (exceptions.BotoCoreError, exceptions.ClientError)
 THROTTLED = ("ThrottlingException", "ProvisionedThroughputExceededException", "RequestLimitExceeded")
 DENIED = ("AccessDenied", "AccessDeniedException", "403")
@@ -65,7 +66,9 @@ def error_code(error: BaseException) -> str:
 def is_passing(error: BaseException) -> bool:
     """Whether the same call may well work in a moment."""
     if isinstance(error, exceptions.ClientError):
-        return error_code(error) in _PASSING or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
+        return (
+            error_code(error) in _PASSING or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
+        )
     return isinstance(
         error,
         exceptions.ConnectionError

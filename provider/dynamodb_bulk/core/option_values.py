@@ -165,6 +165,10 @@ def s3_uri(value: Any) -> str:
     return text(value).rstrip("/") + "/"
 
 
+def s3_or_volume(value: Any) -> str:
+    return text(value) if text(value).startswith("/Volumes/") else s3_uri(value)
+
+
 def account(value: Any) -> str:
     if not re.fullmatch(r"[0-9]{12}", str(value)):
         raise ValueError(f"must be an account id of 12 digits, not {value!r}")

@@ -15,6 +15,7 @@ Step = Literal["read", "stage", "put"]
 TYPES = ("S", "N", "B", "BOOL", "SS", "NS", "BS", "JSON", "TIMESTAMP", "EPOCH")
 FORMATS = ("parquet", "csv", "json", "dynamodb_json", "ion")
 PRICES = ("standard", "accelerated", "on_demand")
+_ABSENT = (None, "", "None")  # the last two are how Jinja renders an empty parameter
 _TEMPLATE = re.compile(r"\{\{|\{%")
 
 
@@ -79,26 +80,30 @@ class Options:
     throttle_alert_after: int = _option("put", parse.whole(0), "alert above this many throttling events", 100)
     read_back: int | Literal["all"] | None = _option("put", parse.sample, "items to read back: a count, or all")
     keep_staged: bool = _option("put", parse.flag, "keep staged input and condition reports when complete", False)
-    publish_to: str | None = _option("put", parse.text, "an S3 or volume folder for the receipt and rejects")
+    publish_to: str | None = _option("put", parse.s3_or_volume, "an S3 or volume folder for the receipt and rejects")
 
     @classmethod
     def names(cls, *steps: Step) -> tuple[str, ...]:
         return tuple(each.name for each in fields(cls) if not steps or each.metadata["step"] in steps)
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], *, templates: bool = False) -> Self:
-        """Check and convert what a user gave. With `templates`, values that Jinja has yet to render pass unchecked."""
+    def of(cls, given: Mapping[str, Any], *, templates: bool = False, partial: bool = False) -> Self:
+        """Check and convert what a user gave.
+
+        With `templates`, values that Jinja has yet to render pass unchecked. `partial` options will be laid over a
+        plan's, so those that are absent cannot contradict anything yet.
+        """
         known = {each.name: each for each in fields(cls)}
         values: dict[str, Any] = {}
-        later: set[str] = set()
+        later = known.keys() - given.keys() if partial else set()
         mistakes: list[str] = []
         for name, value in given.items():
             if name not in known:
                 close = get_close_matches(name, known, n=1)
                 mistakes.append(f"There is no option {name}." + (f" Did you mean {close[0]}?" if close else ""))
-            elif templates and _is_template(value):
+            elif templates and is_template(value):
                 later.add(name)
-            elif value not in (None, "", "None"):  # the last two are how Jinja renders an empty parameter
+            elif value not in _ABSENT:
                 try:
                     values[name] = known[name].metadata["convert"](value)
                 except ValueError as error:
@@ -108,19 +113,25 @@ class Options:
             raise OptionError(" ".join(mistakes))
         return options
 
-    def plain(self, *steps: Step) -> dict[str, Any]:
-        """The values that differ from their defaults, as JSON that `of` reads back."""
-        wanted = self.names(*steps)
+    def plain(self, also: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """As JSON that `of` reads back: the values that differ from their defaults, and those that `also` gave."""
         return {
-            each.name: parse.plain(value)
+            each.name: parse.plain(getattr(self, each.name))
             for each in fields(self)
-            if each.name in wanted
-            and (value := getattr(self, each.name)) != ({} if each.default is MISSING else each.default)
+            if getattr(self, each.name) != ({} if each.default is MISSING else each.default)
+            or (also or {}).get(each.name) not in _ABSENT
         }
 
     @property
     def versioned(self) -> bool:
         return self.if_item_exists in ("newer", "newer_or_equal")
+
+    def require_write_mode(self) -> None:
+        if self.if_item_exists is None:
+            raise OptionError(
+                'if_item_exists is required, since it decides what happens to live items: "replace", "skip", '
+                '"newer", "newer_or_equal", or a condition.'
+            )
 
     def _contradictions(self, later: Collection[str]) -> list[str]:
         rules = [
@@ -164,10 +175,15 @@ class Options:
         return [text for names, broken, text in rules if broken and not any(name in later for name in names.split())]
 
 
-def _is_template(value: Any) -> bool:
+def is_template(value: Any) -> bool:
     if isinstance(value, Mapping):
-        return any(_is_template(each) for each in value.values())
+        return any(is_template(each) for each in value.values())
     if isinstance(value, list | tuple):
-        return any(_is_template(each) for each in value)
+        return any(is_template(each) for each in value)
     # Airflow's XComArg and DagParam both have `resolve`.
     return bool(_TEMPLATE.search(value)) if isinstance(value, str) else hasattr(value, "resolve")
+
+
+# A higher `max_rejects` is the way to accept rejects that only the service found.
+PUT_OPTIONS = (*Options.names("put"), "max_rejects")
+IN_PLACE_OPTIONS = (*PUT_OPTIONS, "format", "feed", "spill_folder")

@@ -176,7 +176,9 @@ class _S3Upload(Upload):
             self._upload = {**self._address, "UploadId": created["UploadId"]}
         number = len(self._parts) + 1
         sent = self._client.upload_part(**self._upload, PartNumber=number, Body=self._take(), **checksum)
-        self._parts.append({"PartNumber": number, **{key: sent[key] for key in ("ETag", "ChecksumCRC32") if key in sent}})
+        self._parts.append(
+            {"PartNumber": number, **{key: sent[key] for key in ("ETag", "ChecksumCRC32") if key in sent}}
+        )
 
     def _take(self) -> bytes:
         data, self._pending, self._sent = b"".join(self._pending), [], self._size

@@ -54,6 +54,12 @@ class Folder(ABC):
     @abstractmethod
     def delete(self, names: Iterable[str]) -> None: ...
 
+    def stat(self, name: str) -> Stored:
+        for found in self.list(name):
+            if found.name == name:
+                return found
+        raise MissingError(f"{self.uri}{name} does not exist.")
+
     def read(self, name: str) -> bytes:
         with self.open(name) as stream:
             return stream.read()

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from dynamodb_bulk.core.aws import error_code
 from dynamodb_bulk.core.errors import OptionError, RefusedError
-from dynamodb_bulk.core.options import Options
 
 
 class Index(Struct, frozen=True):
@@ -77,22 +76,13 @@ def inspect(dynamodb: Any, name: str) -> Table:
             for kind in ("Global", "Local")
             for each in found.get(f"{kind}SecondaryIndexes", ())
         ],
-        vectors={each["VectorAttribute"]["AttributeName"]: each["Dimensions"] for each in found.get("VectorIndexes", ())},
+        vectors={
+            each["VectorAttribute"]["AttributeName"]: each["Dimensions"] for each in found.get("VectorIndexes", ())
+        },
         ttl_attribute=ttl.get("AttributeName") if ttl["TimeToLiveStatus"] in ("ENABLED", "ENABLING") else None,
         is_global=bool(found.get("Replicas")),
         has_stream=bool(found.get("StreamSpecification", {}).get("StreamEnabled")),
     )
-
-
-def refuse_unfit(table: Table, options: Options) -> None:
-    """Raise for a table that the chosen engine and tier cannot write to."""
-    if options.engine == "bulk" and table.is_global:
-        raise RefusedError(
-            f'{table.name} is a global table, which bulk put does not support. Use engine="direct", '
-            "which writes with the table's own capacity."
-        )
-    if options.engine == "bulk" and options.tier == "ACCELERATED" and table.vectors:
-        raise RefusedError(f'{table.name} has a vector index, which only the Standard tier supports. Use tier="STANDARD".')
 
 
 def _keys(described: dict[str, Any]) -> tuple[list[str], list[str]]:

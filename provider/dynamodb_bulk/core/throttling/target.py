@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-_CONSOLES = {
-    "aws": "console.aws.amazon.com",
-    "aws-cn": "console.amazonaws.cn",
-    "aws-us-gov": "console.amazonaws-us-gov.com",
-}
+from dynamodb_bulk.core.console import CONSOLES
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +49,9 @@ class Target:
 
     def links(self, metric: str | None, dimensions: dict[str, str], quota: str | None) -> list[str]:
         """Console pages; none in a partition whose console we do not know."""
-        if self.partition not in _CONSOLES:
+        if self.partition not in CONSOLES:
             return []
-        console, home = f"https://{_CONSOLES[self.partition]}", f"home?region={self.region}"
+        console, home = f"https://{CONSOLES[self.partition]}", f"home?region={self.region}"
         links = [f"{console}/dynamodbv2/{home}#table?name={quote(self.name)}&tab=monitoring"]
         if metric:
             words = ["AWS/DynamoDB", metric, *(word for pair in dimensions.items() for word in pair)]

@@ -29,7 +29,9 @@ def simplified(array: pa.Array) -> pa.Array:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType) and not pa.types.is_map(kind)
+    return isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    ) and not pa.types.is_map(kind)
 
 
 def flattened(array: pa.Array) -> tuple[pa.Array, np.ndarray[Any, Any]]:
@@ -84,7 +86,10 @@ def _values(array: pa.Array) -> list[Any]:
         floats = array.to_numpy(zero_copy_only=False)
         return [Number(str(each)) if np.isfinite(each) else float(each) for each in floats]
     if pa.types.is_duration(kind):
-        return [Unfit(f"{each} {kind.unit}", "holds a duration, which DynamoDB has no type for; convert it or leave it out") for each in array.view(pa.int64()).to_pylist()]
+        return [
+            Unfit(f"{each} {kind.unit}", "holds a duration, which DynamoDB has no type for; convert it or leave it out")
+            for each in array.view(pa.int64()).to_pylist()
+        ]
     try:
         return list(array.to_pylist())
     except UnicodeDecodeError:

@@ -1,0 +1,23 @@
+"""Addresses in the AWS console."""
+
+from urllib.parse import quote
+
+CONSOLES = {
+    "aws": "console.aws.amazon.com",
+    "aws-cn": "console.amazonaws.cn",
+    "aws-us-gov": "console.amazonaws-us-gov.com",
+}
+
+
+def load_links(table_arn: str, load: str) -> dict[str, str]:
+    """None in a partition whose console we do not know."""
+    _, partition, _, region, _, resource = table_arn.split(":", 5)
+    if partition not in CONSOLES:
+        return {}
+    base = f"https://{CONSOLES[partition]}"
+    bucket, _, prefix = load.removeprefix("s3://").partition("/")
+    return {
+        "table": f"{base}/dynamodbv2/home?region={region}#table?name={quote(resource.removeprefix('table/'))}",
+        "folder": f"{base}/s3/buckets/{bucket}?region={region}&prefix={quote(prefix)}",
+        "report": f"{base}/s3/object/{bucket}?region={region}&prefix={quote(prefix)}report.html",
+    }

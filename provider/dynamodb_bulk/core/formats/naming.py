@@ -1,0 +1,17 @@
+"""How loads are named and ordered."""
+
+import secrets
+from datetime import UTC, datetime
+
+LOAD_PREFIX = "load-"  # lets a lifecycle rule expire loads and spare the ledger and fingerprints beside them
+
+
+def new_load_id(now: float) -> str:
+    return f"{LOAD_PREFIX}{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def place_of(logical_date: datetime | None, now: float) -> tuple[str, str]:
+    """A load's place in its feed. The second part orders reruns of one logical date."""
+    staged = datetime.fromtimestamp(now, UTC)
+    logical = datetime.fromtimestamp(logical_date.timestamp(), UTC) if logical_date else staged
+    return logical.isoformat(timespec="microseconds"), staged.isoformat(timespec="microseconds")

@@ -1,0 +1,137 @@
+"""Choose the records that go in: one for each key and, under `changed_only`, only those that differ."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from dynamodb_bulk.core.formats.arrow_files import read_batches, write_table
+from dynamodb_bulk.core.keys import duplicates
+from dynamodb_bulk.core.keys.changes import compare
+from dynamodb_bulk.core.keys.history import FINGERPRINTS, TOUCHES, History
+from dynamodb_bulk.core.keys.partitions import Partitions, frames, to_arrow
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.storage import Folder, LocalFolder
+
+_HASHES_IN_MEMORY = 40_000_000
+_EMPTY_ROWS = pl.Schema({"key": pl.Binary, "hash": pl.Binary, "slot": pl.Int64})
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """An index file. Its rows take consecutive slots, unless they are invalid."""
+
+    name: str
+    rows: int
+    size: int
+    valid: bool = True
+
+
+@dataclass
+class Selection:
+    dropped: np.ndarray[Any, Any]  # a bit for each slot
+    duplicate: int = 0
+    unchanged: int = 0
+    conflicts: duplicates.Conflicts = field(default_factory=duplicates.Conflicts)
+    fingerprints: dict[str, int] = field(default_factory=dict)
+    deletes: list[str] = field(default_factory=list)  # files of keys in the spill folder
+    delete_count: int = 0
+    owned_before: int = 0
+    spared: int = 0
+
+    def drop(self, slots: pl.Series) -> int:
+        found = slots.to_numpy()
+        np.bitwise_or.at(self.dropped, found >> 3, (128 >> (found & 7)).astype(np.uint8))
+        return len(found)
+
+    def dropped_among(self, start: int, count: int) -> np.ndarray[Any, Any]:
+        return np.unpackbits(self.dropped[start >> 3 : (start + count + 7) >> 3])[start & 7 :][:count].view(bool)
+
+
+@dataclass
+class Snapshot:
+    """What `changed_only` adds."""
+
+    history: History
+    folder: Folder  # takes the new fingerprints
+    may_delete: bool
+    now: float
+
+
+def select(
+    indexes: Folder, parts: Sequence[Part], options: Options, spill: Path, snapshot: Snapshot | None = None
+) -> Selection:
+    total, size = sum(part.rows for part in parts), sum(part.size for part in parts)
+    selection = Selection(np.zeros(total // 8 + 1, np.uint8))
+    rows = _rows(indexes, parts)
+    if snapshot is None and total <= _HASHES_IN_MEMORY:
+        keys = (batch.select(["key"]) for part in parts for batch in read_batches(indexes, part.name, rows=part.rows))
+        repeated, surplus = duplicates.repeated_hashes((frame["key"] for frame in frames(keys)), total)
+        if repeated.is_empty():
+            return selection
+        rows = (frame.filter(pl.col("key").hash().is_in(repeated.implode())) for frame in rows)
+        size = size * (len(repeated) + surplus) // total
+
+    first = next(rows, pl.DataFrame(schema=_EMPTY_ROWS))
+    size += snapshot.history.expected_bytes(total) if snapshot else 0
+    partitions = Partitions(
+        spill / "partitions", size, {"rows": first.schema, "baseline": FINGERPRINTS, "touches": TOUCHES}
+    )
+    partitions.add("rows", first)
+    for frame in rows:
+        partitions.add("rows", frame)
+    if snapshot:
+        snapshot.history.gather(partitions, snapshot.now)
+
+    for number, part in enumerate(partitions):
+        winners, losers = duplicates.settle(part["rows"], options, selection.conflicts)
+        selection.duplicate += selection.drop(losers)
+        if snapshot:
+            _compare(number, winners, part, snapshot, selection, LocalFolder(spill))
+    return selection
+
+
+def _compare(
+    number: int,
+    winners: pl.DataFrame,
+    part: dict[str, pl.DataFrame],
+    snapshot: Snapshot,
+    selection: Selection,
+    spill: Folder,
+) -> None:
+    history = snapshot.history
+    found = compare(
+        winners,
+        part["baseline"],
+        part["touches"],
+        trusted=history.distrust is None,
+        replaces=history.options.if_item_exists == "replace",
+        deleting=snapshot.may_delete and not history.gaps,
+        now=snapshot.now,
+    )
+    selection.unchanged += selection.drop(found.unchanged)
+    selection.owned_before += found.owned_before
+    selection.spared += found.spared
+    name = f"{number:05d}.arrow"
+    stored = write_table(snapshot.folder, f"fingerprints/{name}", to_arrow(found.fingerprints))
+    selection.fingerprints[stored.name] = found.fingerprints.height
+    if found.deletes.height:
+        selection.delete_count += found.deletes.height
+        selection.deletes.append(write_table(spill, f"deletes/{name}", to_arrow(found.deletes)).name)
+
+
+def _rows(indexes: Folder, parts: Sequence[Part]) -> Iterator[pl.DataFrame]:
+    def slotted() -> Iterator[pa.RecordBatch]:
+        start = 0
+        for part in parts:
+            for batch in read_batches(indexes, part.name, rows=part.rows):
+                count = batch.num_rows
+                slots = pa.array(np.arange(start, start + count)) if part.valid else pa.nulls(count, pa.int64())
+                start += count * part.valid
+                yield batch.append_column("slot", slots)
+
+    return (frame.filter(pl.col("key").is_not_null()) for frame in frames(slotted()))

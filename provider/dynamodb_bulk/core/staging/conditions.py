@@ -1,0 +1,81 @@
+"""The condition that `if_item_exists` puts on each record."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.errors import OptionError
+from dynamodb_bulk.core.items import to_json
+from dynamodb_bulk.core.option_values import Condition, write_mode
+from dynamodb_bulk.core.sources.typed_json import row_of
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.values.convert import NULL_VALUE, Converter
+from dynamodb_bulk.core.values.texts import Piece, Text
+
+_END = b"}\n"
+
+
+class Guard:
+    """The text that follows the item in every record. Names go through placeholders, so that none is ever syntax."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.parts: list[bytes | str] = []  # a str stands for that attribute's value
+        mode, version = shape.options.if_item_exists, shape.options.version_attribute or ""
+        if mode == "skip":
+            mode = Condition("attribute_not_exists(#k)", {"#k": shape.table.key[0]})
+        elif mode in ("newer", "newer_or_equal"):
+            comparison = "<" if mode == "newer" else "<="
+            mode = Condition(
+                f"attribute_not_exists(#v) OR #v {comparison} :v", {"#v": version}, {":v": f"{{{version}}}"}
+            )
+        if not isinstance(mode, Condition):
+            return
+        self.parts.append(b',"ConditionExpression":' + to_json(mode.expression))
+        if mode.names:
+            self.parts.append(b',"ExpressionAttributeNames":' + to_json(mode.names))
+        for at, (placeholder, value) in enumerate(mode.values.items()):
+            self.parts.append((b"," if at else b',"ExpressionAttributeValues":{') + to_json(placeholder) + b":")
+            self.parts.append(_operand(placeholder, value, shape.converter))
+        self.parts.append(b"}" * bool(mode.values) + _END)
+
+    @property
+    def attributes(self) -> list[str]:
+        return [part for part in self.parts if isinstance(part, str)]
+
+    def applied(self, lines: pa.Array, values: dict[str, pa.Array]) -> pa.Array:
+        if not self.parts:
+            return lines
+        tail: list[Piece] = [values[part] if isinstance(part, str) else part for part in self.parts]
+        return Text([pc.binary_slice(lines, 0, -len(_END)), *tail]).joined(len(lines))
+
+
+def _operand(placeholder: str, value: Any, converter: Converter) -> bytes | str:
+    if isinstance(value, str) and (attribute := re.fullmatch(r"\{(.+)\}", value, re.DOTALL)):
+        return attribute[1]
+    try:
+        return to_json(converter.natural(value) or NULL_VALUE)
+    except Invalid as error:
+        raise OptionError(f"In if_item_exists, {placeholder} {error}.") from None
+
+
+def with_own_condition(line: bytes, own: Any, converter: Converter) -> bytes:
+    """A record with the condition that its source gave it. Raises `Invalid` for one that cannot work."""
+    try:
+        expression, names = own["ConditionExpression"], own.get("ExpressionAttributeNames") or {}
+        values = converter.members(row_of(own.get("ExpressionAttributeValues") or {}))
+        if not expression.strip() or not all(isinstance(name, str) for name in names.values()):
+            raise ValueError
+        write_mode(Condition(expression, names, values))
+    except (Invalid, KeyError, TypeError, AttributeError, ValueError):
+        raise Invalid("has a condition that is empty or whose placeholders do not match its names and values") from None
+    fields = {"ConditionExpression": expression, "ExpressionAttributeNames": names, "ExpressionAttributeValues": values}
+    return (
+        line.removesuffix(_END)
+        + b","
+        + items.to_json({name: each for name, each in fields.items() if each})[1:]
+        + b"\n"
+    )

@@ -1,0 +1,189 @@
+"""The second step: judge the source as a whole, from keys and counts alone."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from dynamodb_bulk.core.errors import InvalidRowsError, RefusedError, SourceError
+from dynamodb_bulk.core.formats.arrow_files import read_batches
+from dynamodb_bulk.core.formats.objects import SUFFIX
+from dynamodb_bulk.core.formats.plan import Changes, StagedObject
+from dynamodb_bulk.core.keys.duplicates import Conflicts
+from dynamodb_bulk.core.keys.history import History
+from dynamodb_bulk.core.keys.selection import Part, Selection, Snapshot, select
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.s3 import S3Folder
+from dynamodb_bulk.core.service import quotas
+from dynamodb_bulk.core.staging.job import Decision, Job, Share, Verdict
+from dynamodb_bulk.core.staging.rejects import EXAMPLES
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.staging.writer import ObjectWriter
+from dynamodb_bulk.core.storage import Folder, LocalFolder
+from dynamodb_bulk.core.values.spelling import mixes_decimal_styles
+from dynamodb_bulk.core.values.texts import Text
+from dynamodb_bulk.core.wording import counted
+
+
+def decide(
+    job: Job, shares: Sequence[Share], shape: Shape, folder: Folder, work: Folder, spill: Path, *, kept: bool
+) -> Decision:
+    """`kept` says whether the load's folder outlives this call, so that messages may point into it."""
+    options = shape.options
+    for share in shares:
+        if file := share.rejects.file:
+            folder.copy(f"rejects/{file.name.rpartition('/')[2]}", work, file)
+    notes = _judge_source(job, shares, shape)
+    _judge_rejects(job, shares, options, f"{folder.uri}rejects/" if kept else None)
+
+    sizes = {each.name: each.size for each in work.list()}
+    drafts = [draft.staged for share in shares for draft in share.drafts]
+    parts = [Part(each.index, each.records, sizes[each.index]) for each in drafts]
+    parts += [
+        Part(index.name, share.rejects.keyed, index.size, valid=False)
+        for share in shares
+        if (index := share.rejects.index)
+    ]
+    snapshot, warnings = _snapshot(job, shares, options, folder)
+    selection = select(work, parts, options, spill, snapshot)
+    if selection.conflicts.count:
+        _refuse_conflicts(job, selection.conflicts, options, folder if kept else None)
+
+    changes = None
+    if snapshot:
+        changes = _changes(job, snapshot.history, selection, notes, warnings)
+    operations, start = quotas.operation_numbers(drafts, options.tier), 0
+    verdicts: list[list[Verdict]] = [[] for _ in shares]
+    for of_share, share in zip(verdicts, shares, strict=True):
+        for draft in share.drafts:
+            name = draft.staged.name.rpartition("/")[2].removesuffix(SUFFIX)
+            dropped = selection.dropped_among(start, draft.staged.records)
+            start += draft.staged.records
+            of_share.append(Verdict(name, next(operations), int(dropped.sum())))
+            if dropped.any():
+                work.write(f"dropped/{name}", np.packbits(dropped).tobytes())
+    return Decision(
+        verdicts=verdicts,
+        duplicate=selection.duplicate,
+        unchanged=selection.unchanged,
+        deletes=[_stage_deletes(name, job, folder, LocalFolder(spill)) for name in selection.deletes],
+        changes=changes,
+        notes=notes,
+        warnings=warnings,
+    )
+
+
+def _judge_source(job: Job, shares: Sequence[Share], shape: Shape) -> list[str]:
+    options, read = shape.options, sum(share.read for share in shares)
+    notes = list(dict.fromkeys(note for share in shares for note in share.notes))
+    if not read and not options.allow_empty:
+        raise SourceError("The source has no rows; nothing was written. If that can be right, set allow_empty.")
+    if read < options.min_rows and (read or not options.allow_empty):
+        raise SourceError(
+            f"The source has {counted(read, 'row')}, fewer than min_rows={options.min_rows:,}; nothing was written."
+        )
+    if mixes_decimal_styles({each for share in shares for each in share.spellings}):
+        raise SourceError(
+            "The source has decimal commas, and also numbers whose point could separate thousands; nothing was "
+            'written. Give decimal_separator="," or ".".'
+        )
+    if read and (unseen := shape.expected.difference(*(share.columns for share in shares))):
+        names = ", ".join(f'"{name}"' for name in sorted(unseen))
+        if any(share.has_schema for share in shares):
+            raise SourceError(f"The options name {names}, which the source has no column for; nothing was written.")
+        notes.append(f"The options name {names}, which no row has.")
+    return notes
+
+
+def _judge_rejects(job: Job, shares: Sequence[Share], options: Options, location: str | None) -> None:
+    read, rejected = sum(share.read for share in shares), sum(share.rejects.count for share in shares)
+    if rejected <= options.max_rejects.of(read):
+        return
+    examples = sorted(each for share in shares for each in share.rejects.examples)[: 3 if location else EXAMPLES]
+    lines = [f"{rejected:,} of {counted(read, 'row')} cannot be loaded into {job.table.name}; nothing was written."]
+    lines += [
+        f"  {job.where(each.file, each.row)}{',' if each.text.startswith('column') else ':'} {each.text}"
+        for each in examples
+    ]
+    allowance = (
+        f"raise max_rejects from {options.max_rejects}" if options.max_rejects.amount else "allow some with max_rejects"
+    )
+    lines.append((f"All rejects are in {location}. " if location else "") + f"Fix them, or {allowance}.")
+    raise InvalidRowsError("\n".join(lines))
+
+
+def _refuse_conflicts(job: Job, conflicts: Conflicts, options: Options, folder: Folder | None) -> None:
+    pairs = [(job.where(*winner), job.where(*other)) for winner, other in conflicts.examples]
+    same = "key and version" if options.versioned else "key"
+    lines = [
+        f"Different rows have the same {same} ({counted(conflicts.count, 'clash', 'clashes')}); nothing was written."
+    ]
+    lines += [f"  {winner} and {other}" for winner, other in pairs[: 3 if folder else EXAMPLES]]
+    if folder:
+        listing = io.StringIO()
+        csv.writer(listing).writerows([("row", "clashes with"), *pairs])
+        # The underscore keeps it out of a repair, which reads this folder as a source.
+        file = folder.write("rejects/_duplicates.csv", listing.getvalue().encode())
+        lines.append(f"The first {len(pairs):,} are in {folder.uri}{file.name}.")
+    lines.append(
+        f'The key is {", ".join(job.table.key)}. Fix the source, or choose with on_duplicate="first" or "last".'
+    )
+    raise InvalidRowsError("\n".join(lines))
+
+
+def _snapshot(job: Job, shares: Sequence[Share], options: Options, folder: Folder) -> tuple[Snapshot | None, list[str]]:
+    if job.ledger is None:
+        return None, []
+    assert isinstance(folder, S3Folder)
+    doubt = None
+    if not any(share.read for share in shares):
+        doubt = "the source is empty"
+    elif any(share.rejects.count > share.rejects.keyed for share in shares):
+        doubt = "the key of a rejected row cannot be read, so it may be any of the missing ones"
+    history = History(job.ledger, folder.parent, job.table, job.feed, options)
+    snapshot = Snapshot(history, folder, options.delete_missing and not doubt, job.staged_at)
+    return snapshot, [f"Nothing is deleted, since {doubt}."] if doubt and options.delete_missing else []
+
+
+def _changes(job: Job, history: History, selection: Selection, notes: list[str], warnings: list[str]) -> Changes:
+    options, baseline = history.options, history.ledger.baselines.get(job.feed)
+    if selection.delete_count > options.max_deletes.of(selection.owned_before):
+        raise RefusedError(
+            f"{selection.delete_count:,} of the feed's {selection.owned_before:,} keys have left the source, more than "
+            f"max_deletes={options.max_deletes}; nothing was written. Check that the source is whole, "
+            "or raise max_deletes."
+        )
+    if history.distrust:
+        notes.append(f"Every row is sent, since {history.distrust}.")
+    if history.gaps and options.delete_missing:
+        warnings.append(f"Nothing is deleted, since {history.gaps[0]}. Keys that only it recorded stay in the table.")
+    if selection.spared:
+        notes.append(f"Not deleted, since another feed has loaded them too: {counted(selection.spared, 'key')}.")
+    return Changes(
+        baseline=baseline.load if baseline else None,
+        as_of=history.ledger.sequence,
+        known=[each.id for each in history.since],
+        full_at=baseline.full_at if baseline and not history.distrust else job.staged_at,
+        fingerprints=selection.fingerprints,
+    )
+
+
+def _stage_deletes(name: str, job: Job, folder: Folder, spill: LocalFolder) -> StagedObject:
+    """As an object whose records are {"Key": [...]}, with the key's values in order."""
+    stem = name.removesuffix(".arrow")
+    writer = ObjectWriter(folder, stem + SUFFIX, spill, f"{stem}-index", 0, 0)
+    try:
+        for batch in read_batches(spill, name):
+            keys = batch["key"].cast(pa.binary())
+            nowhere = pa.repeat(0, len(keys))
+            index = pa.record_batch({"key": keys, "file": nowhere, "row": nowhere})
+            writer.write(Text([b'{"Key":[', keys, b"]}\n"]).joined(len(keys)), index)
+        staged = writer.finish().staged
+    except BaseException:
+        writer.abort()
+        raise
+    return replace(staged, index=folder.copy(f"index/{name.replace('/', '-')}", spill, spill.stat(staged.index)).name)

@@ -1,0 +1,77 @@
+"""What a load will be billed, from exact counts and a sample's sizes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.formats.plan import Estimate
+from dynamodb_bulk.core.items import UNIT_BYTES, Item
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.service import prices, quotas
+from dynamodb_bulk.core.staging.writer import Draft
+from dynamodb_bulk.core.table import Table
+
+_STREAM_WARNING_ITEMS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Specimen:
+    item: Item
+    line_bytes: int
+    file: int
+    row: int
+    stands_for: float
+
+
+def estimate(
+    drafts: Sequence[Draft], sample: Sequence[Specimen], table: Table, options: Options, deletes: int
+) -> Estimate:
+    """For new items. Each costs one unit or more, and only those with a line above one unit can cost more."""
+    long = [each for each in sample if each.line_bytes > UNIT_BYTES]
+    billed, units = [], 0
+    for at, index in enumerate([None, *table.indexes]):
+        count, overhang = sum(each.counts[at] for each in drafts), sum(each.overhangs[at] for each in drafts)
+        sized = [(each, items.entry_size(each.item, table, index) if index else items.size(each.item)) for each in long]
+        sized = [(each, max(size, UNIT_BYTES)) for each, size in sized if size]
+        scale = overhang / (sum(each.stands_for * (each.line_bytes - UNIT_BYTES) for each, _ in sized) or 1)
+        billed.append(
+            count * UNIT_BYTES + round(scale * sum(each.stands_for * (size - UNIT_BYTES) for each, size in sized))
+        )
+        units += count + round(
+            scale * sum(each.stands_for * (math.ceil(size / UNIT_BYTES) - 1) for each, size in sized)
+        )
+    for_deletes = prices.of_units(deletes * (1 + len(table.indexes)), options)
+    dollars = {tier: prices.of_bytes(sum(billed), tier, options) for tier in ("standard", "accelerated")}
+    dollars["on_demand"] = prices.of_units(units, options)
+    return Estimate(
+        items=sum(each.staged.records for each in drafts),
+        billed_bytes=sum(billed),
+        table_bytes=billed[0],
+        index_bytes={index.name: size for index, size in zip(table.indexes, billed[1:], strict=True)},
+        write_units=units,
+        dollars={way: cost + for_deletes for way, cost in dollars.items()},
+        prices=prices.label(options),
+    )
+
+
+def cautions(found: Estimate, table: Table, options: Options, operations: int) -> list[str]:
+    notes = []
+    cap = options.max_write_units
+    if (
+        cap
+        and options.engine == "bulk"
+        and (days := found.write_units / cap / 86_400) / operations > quotas.PROCESSING_DAYS
+    ):
+        notes.append(
+            f"At max_write_units={cap:,} this load needs {days:.1f} days, and an operation ends in Timeout after about "
+            f"{quotas.PROCESSING_DAYS}. The rest is resubmitted up to max_rounds; a higher cap avoids that."
+        )
+    if table.has_stream and not cap and found.items >= _STREAM_WARNING_ITEMS:
+        notes.append(
+            f"The table's stream will receive all {found.items:,} writes as fast as they land, and keeps them for "
+            "24 hours. Set max_write_units if its consumers cannot keep up."
+        )
+    if table.vectors:
+        notes.append("Vector indexes are metered separately, and are not in the estimate.")
+    return notes

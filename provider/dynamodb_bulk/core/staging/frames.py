@@ -1,0 +1,157 @@
+"""One batch of a source, encoded and checked: records to write, their index, and rejects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.sources.base import Batch, Columns, Problem, Records
+from dynamodb_bulk.core.staging.checks import check
+from dynamodb_bulk.core.staging.conditions import Guard, with_own_condition
+from dynamodb_bulk.core.staging.encode import Encoded, encode_columns, encode_records
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.values import texts
+from dynamodb_bulk.core.values.from_arrow import to_rows
+from dynamodb_bulk.core.values.texts import Text
+
+_FRAME_BYTES = 16 << 20
+HASH = pa.binary(16)
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    file: int
+    row: int
+    problem: Problem
+    content: dict[str, Any]  # what `reject_line` keeps of it
+
+
+@dataclass
+class Frame:
+    lines: pa.Array  # valid records, shuffled
+    index: pa.RecordBatch  # one row for each of them
+    invalid: pa.RecordBatch  # index rows of the rejects whose key could be read
+    rejects: list[Reject]
+
+
+class Framer:
+    """Safe to call from many threads."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.guard = shape, Guard(shape)
+        table = shape.table
+        self._watched = {*table.key_types, *table.vectors, *self.guard.attributes, *filter(None, [table.ttl_attribute])}
+
+    def frames(self, batch: Batch) -> Iterator[Frame]:
+        unreadable = [
+            Reject(each.file, each.row, Problem(each.cause), {"text": each.text}) for each in batch.unreadable
+        ]
+        for piece in self._pieces(batch):
+            frame = self._frame(piece)
+            frame.rejects += unreadable
+            unreadable = []
+            yield frame
+
+    def _pieces(self, batch: Batch) -> Iterator[Batch]:
+        """Names and constants are repeated in every record, so a small batch can still make a huge frame."""
+        rows = len(batch.rows)
+        if not rows:
+            yield Records(files=batch.files, rows=batch.rows, data=[])
+            return
+        if not isinstance(batch, Columns):
+            yield batch
+            return
+        repeated = len(repr(self.shape.options.attributes)) + sum(
+            len(f"{field.name}{field.type}") + 12 for field in batch.data.schema
+        )
+        step = max(1, _FRAME_BYTES // repeated)
+        for start in range(0, rows, step):
+            part = slice(start, start + step)
+            problems = {at - start: each for at, each in batch.problems.items() if start <= at < start + step}
+            yield replace(
+                batch, files=batch.files[part], rows=batch.rows[part], data=batch.data[part], problems=problems
+            )
+
+    def _frame(self, batch: Batch) -> Frame:
+        if isinstance(batch, Columns):
+            encoded = encode_columns(batch, self.shape, self._watched)
+        else:
+            assert isinstance(batch, Records)
+            encoded = encode_records(batch, self.shape, self._watched)
+        keyed = check(encoded, self.shape, self.guard.attributes)
+        lines, conditions = self._conditioned(batch, encoded)
+        index = self._index(batch, encoded, conditions)
+
+        bad = np.zeros(len(lines), bool)
+        bad[list(encoded.problems)] = True
+        # Neighbours in a sorted source share partitions, and would be written at the same moment.
+        order = np.random.default_rng(len(lines)).permutation(np.flatnonzero(~bad))
+        return Frame(lines.take(order), index.take(order), index.filter(bad & keyed), _rejects(batch, encoded.problems))
+
+    def _conditioned(self, batch: Batch, encoded: Encoded) -> tuple[pa.Array, np.ndarray[Any, Any]]:
+        checksums = np.zeros(len(encoded.lines), np.uint32)
+        own = batch.conditions if isinstance(batch, Records) else {}
+        if not own:
+            return self.guard.applied(encoded.lines, encoded.values), checksums
+        lines = self.guard.applied(encoded.lines, encoded.values).to_pylist()
+        for at, condition in own.items():
+            try:
+                if self.guard.parts:
+                    raise Invalid('has a condition of its own, which only if_item_exists="replace" leaves in force')
+                lines[at] = with_own_condition(lines[at], condition, self.shape.converter)
+                checksums[at] = crc32(lines[at])
+            except Invalid as error:
+                encoded.problems.setdefault(at, Problem(f"the record {error}"))
+        return texts.binary(lines), checksums
+
+    def _index(self, batch: Batch, encoded: Encoded, conditions: np.ndarray[Any, Any]) -> pa.RecordBatch:
+        table, options, values, rows = self.shape.table, self.shape.options, encoded.values, len(encoded.lines)
+        key = [piece for name in table.key for piece in (b",", values[name])][1:]
+        index = {
+            "key": Text(key).joined(rows),
+            "hash": _hashes(encoded.lines),
+            "file": batch.files,
+            "row": batch.rows,
+            "condition": conditions,
+        }
+        if table.indexes:
+            present = [
+                np.logical_and.reduce([texts.mask(values[name].is_valid()) for name in each.keys])
+                for each in table.indexes
+            ]
+            index["indexed"] = sum(each.astype(np.uint32) << bit for bit, each in enumerate(present))
+        if options.versioned:
+            index["version"] = pc.binary_slice(values[options.version_attribute or ""], len('{"N":"'), -len('"}'))
+        if encoded.compared is not None:
+            index["compared"] = _hashes(encoded.compared)
+        if table.ttl_attribute in options.ignore_changes:
+            found = pc.extract_regex(values[table.ttl_attribute], r'^\{"N":"(?P<seconds>\d{1,12})')
+            index["ttl"] = found.flatten()[0].cast(pa.string()).cast(pa.int64())
+        return pa.record_batch(index)
+
+
+def _hashes(lines: pa.Array) -> pa.Array:
+    digests = items.hashes(lines.to_numpy(zero_copy_only=False))
+    return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(digests)])
+
+
+def _rejects(batch: Batch, problems: dict[int, Problem]) -> list[Reject]:
+    found = sorted(problems)
+    if not found:
+        return []
+    if isinstance(batch, Columns):
+        contents: list[dict[str, Any]] = [{"data": row} for row in to_rows(batch.data.take(found))]
+    else:
+        assert isinstance(batch, Records)
+        field = "item" if batch.finished else "data"
+        contents = [{field: batch.data[at], "condition": batch.conditions.get(at)} for at in found]
+    positions = zip(batch.files[found].tolist(), batch.rows[found].tolist(), strict=True)
+    return [
+        Reject(*where, problems[at], content) for at, where, content in zip(found, positions, contents, strict=True)
+    ]

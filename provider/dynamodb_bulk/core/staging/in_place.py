@@ -1,0 +1,170 @@
+"""Planning a load from input that someone else staged. It is read to its end, and not changed."""
+
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.aws import Aws
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.errors import InvalidRowsError, OptionError, RefusedError, SourceError
+from dynamodb_bulk.core.formats import naming
+from dynamodb_bulk.core.formats import plan as plans
+from dynamodb_bulk.core.formats.arrow_files import ArrowWriter
+from dynamodb_bulk.core.formats.plan import InPlace, Plan, StagedObject
+from dynamodb_bulk.core.keys.selection import Part, select
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.s3 import Access, S3Folder, split_uri
+from dynamodb_bulk.core.service import quotas
+from dynamodb_bulk.core.service.preflight import refuse_hopeless
+from dynamodb_bulk.core.sources.as_service import read_records
+from dynamodb_bulk.core.spill import spill_folder
+from dynamodb_bulk.core.storage import Folder, LocalFolder, Stored
+from dynamodb_bulk.core.table import Table
+from dynamodb_bulk.core.threads import in_threads
+from dynamodb_bulk.core.wording import counted
+
+log = logging.getLogger(__name__)
+_STAGE_IT = "Load it as a source instead: staging mends this."
+_MAGIC = {b"\x1f\x8b": "GZIP", b"\x28\xb5\x2f\xfd": "ZSTD"}
+_SCHEMA = pa.schema(
+    {"key": pa.binary(), "hash": pa.binary(16), "file": pa.int32(), "row": pa.int64(), "condition": pa.uint32()}
+)
+
+
+def plan_in_place(
+    aws: Aws,
+    uri: str,
+    table: Table,
+    staging: str,
+    options: Options,
+    *,
+    feed: str,
+    identity: str,
+    logical_date: datetime | None = None,
+) -> str:
+    """The load's folder. The same `identity` with the same objects gives the same load, so a retry continues it."""
+    if options.engine != "bulk" or options.format not in (None, "dynamodb_json", "ion"):
+        raise OptionError(f"Input is loaded in place only by the bulk engine, as dynamodb_json or ion. {_STAGE_IT}")
+    bucket, prefix = split_uri(uri)
+    home = S3Folder(aws.s3, f"s3://{bucket}/", Access(options.input_bucket_owner))
+    listing = home.list(prefix)
+    digest = hashlib.sha256(repr((identity, table.id, uri, listing)).encode()).hexdigest()[:24]
+    folder = S3Folder(
+        aws.s3, f"{staging.rstrip('/')}/{table.name}/{naming.LOAD_PREFIX}{digest}/", Access.to_staging(options)
+    )
+    if folder.list(plans.NAME):
+        return folder.uri
+    refuse_hopeless(aws, table, options, folder)
+    _refuse_unsafe_prefix(uri, prefix, listing, [folder.uri, options.output])
+    format, compression = _kind(home, listing, options)
+
+    log.info("Reading %s to count their records.", counted(len(listing), "object"))
+    now, unconditional = aws.now(), []
+    with spill_folder(options.spill_folder) as spill:
+        work = LocalFolder(spill)
+
+        def count(at: int) -> tuple[StagedObject, Part]:
+            staged, replaces = _indexed(home, listing[at], at, format, compression, table, work)
+            unconditional.append(replaces)
+            return staged, Part(staged.index, staged.records, work.stat(staged.index).size)
+
+        objects, parts = zip(*in_threads(count, range(len(listing)), 4), strict=True)
+        if not (read := sum(each.records for each in objects)):
+            raise SourceError(f"{uri} holds no records. The service would report that as a success.")
+        if repeats := select(work, parts, Options(on_duplicate="first"), spill).duplicate:
+            raise InvalidRowsError(
+                f"{uri} has {counted(repeats, 'record')} whose key another has too, and the service picks no defined "
+                f"winner; nothing was written. Load it as a source instead, with on_duplicate."
+            )
+        list(in_threads(lambda each: folder.copy(each.index, work, work.stat(each.index)), objects))
+    plan = Plan(
+        id=f"{naming.LOAD_PREFIX}{digest}",
+        staged_at=now,
+        table=table,
+        feed=options.feed or feed,
+        place=naming.place_of(logical_date, now),
+        options=options.plain(),
+        files=[f"s3://{bucket}/{each.name}" for each in listing],
+        read=read,
+        objects=list(objects),
+        in_place=InPlace(bucket, prefix, format, compression, not any(unconditional)),
+        throttles=aws.throttles.drain(),
+    )
+    folder.swap(plans.NAME, plan.encoded(), None)
+    return folder.uri
+
+
+def _refuse_unsafe_prefix(uri: str, prefix: str, listing: list[Stored], outputs: list[str | None]) -> None:
+    for output in outputs:
+        if output and output.startswith(uri if prefix else f"{uri.rstrip('/')}/"):
+            raise RefusedError(
+                f"{output} lies inside the input {uri}, so the service would load its own output. Move one of them."
+            )
+    if not listing:
+        raise SourceError(f"There is nothing under {uri}. The service would report that as a success.")
+    if prefix and len(prefix.encode()) not in quotas.INPUT_PREFIX:
+        raise RefusedError(f"The service takes prefixes of 3 to 948 characters, which {uri} has not. {_STAGE_IT}")
+    siblings = [each.name for each in listing if each.name != prefix and not each.name.startswith(f"{prefix}/")]
+    if prefix and not prefix.endswith("/") and siblings:
+        raise RefusedError(
+            f"{uri} is a plain prefix to the service, and would also catch {siblings[0]}. For a folder, "
+            'end it with "/".'
+        )
+    if large := [each.name for each in listing if each.size > quotas.OBJECT_BYTES]:
+        raise RefusedError(f"{large[0]} is larger than the 5 GB that the service reads. {_STAGE_IT}")
+
+
+def _kind(home: Folder, listing: list[Stored], options: Options) -> tuple[str, str]:
+    """One operation has one format and one compression, so the first object speaks for all."""
+    first = next((each for each in listing if each.size), listing[0])
+    with home.open(first.name, first.etag) as stream:
+        head = stream.read(4)
+    is_ion = options.format == "ion" if options.format else ".ion" in first.name.rpartition("/")[2].lower()
+    return "ION" if is_ion else "DYNAMODB_JSON", next(
+        (name for magic, name in _MAGIC.items() if head.startswith(magic)), "NONE"
+    )
+
+
+def _indexed(
+    home: Folder, stored: Stored, at: int, format: Any, compression: Any, table: Table, work: Folder
+) -> tuple[StagedObject, bool]:
+    """Also tells whether any record lacks a condition."""
+    writer = ArrowWriter(work, f"index/part-{at:06d}.arrow", _SCHEMA)
+    records = raw_size = unconditional = 0
+
+    def rows() -> Iterator[dict[str, Any]]:
+        nonlocal records, raw_size, unconditional
+        with home.open(stored.name, stored.etag) as stream:
+            for text, document in read_records(stream, home.uri + stored.name, format, compression):
+                records, raw_size = records + 1, raw_size + len(text) + 1
+                unconditional += bool(document and "ConditionExpression" not in document)
+                yield {**_identified(document, table), "file": at, "row": records, "condition": 0}
+
+    try:
+        remaining = rows()
+        while chunk := list(itertools.islice(remaining, 8192)):
+            writer.write(pa.RecordBatch.from_pylist(chunk, _SCHEMA))
+    except SourceError as error:
+        raise SourceError(
+            f"{error} Nothing was written. Loading it as a source instead, through staging, reads more kinds of file."
+        ) from None
+    finally:
+        index = writer.finish()
+    return StagedObject(
+        name=stored.name, etag=stored.etag, size=stored.size, raw_size=raw_size, records=records, index=index.name
+    ), bool(unconditional)
+
+
+def _identified(document: dict[str, Any] | None, table: Table) -> dict[str, bytes]:
+    """Nothing for a record that the service will reject."""
+    try:
+        item = items.canonical(document["Item"] if document else {})
+        return {"key": items.key_text(item, table.key), "hash": items.hashes([items.line(item)])}
+    except (Invalid, KeyError, RecursionError, UnicodeEncodeError):
+        return {}

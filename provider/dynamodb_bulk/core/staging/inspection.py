@@ -1,0 +1,107 @@
+"""What a sample of the staged records shows, by itself and beside the live table."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.aws import AWS_ERRORS, DENIED, THROTTLED, error_code
+from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.core.items import Item
+from dynamodb_bulk.core.service.reading import fetch
+from dynamodb_bulk.core.staging.estimate import Specimen
+from dynamodb_bulk.core.table import Table
+
+_PROBED_KEYS = 100
+_DIFFED_KEYS = 1000
+_HOT_SHARE = 0.1
+_HOT_ITEMS = 10_000  # ten seconds of what one partition takes
+_LOOKS_LIKE = {
+    "BOOL": r"(?i)true|false",
+    "N": r"-?(0|[1-9][0-9]*)([.,][0-9]+)?",
+    "TIMESTAMP": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*",
+    "JSON": r"(?s)\{\s*\".*\}|\[.*\]",
+}
+
+
+class Diff(Struct, frozen=True):
+    sampled: int
+    new: int
+    changed: int
+    identical: int
+    dropped: dict[str, int]  # attributes that live items have and their rows lack
+
+
+def skew(sample: Sequence[Specimen], table: Table, where: Callable[[int, int], str]) -> list[str]:
+    total = sum(each.stands_for for each in sample)
+    partition_keys = {"the table": table.key[:1]} | {
+        f"the index {each.name}": each.partition for each in table.indexes if not each.local
+    }
+    notes = []
+    for owner, names in partition_keys.items() if total >= _HOT_ITEMS else ():
+        groups: defaultdict[bytes, list[Specimen]] = defaultdict(list)
+        for each in sample:
+            if all(name in each.item for name in names):
+                groups[items.key_text(each.item, names)].append(each)
+        hottest = max(groups.values(), key=len, default=[])
+        count = sum(each.stands_for for each in hottest)
+        if count >= max(_HOT_ITEMS, _HOT_SHARE * total) and len(hottest) >= 10:
+            notes.append(
+                f"About {count / total:.0%} of the rows share one partition key of {owner} ({', '.join(names)}; one is "
+                f"{where(hottest[0].file, hottest[0].row)}). A key takes about 1,000 writes a second, so it sets the "
+                "load's pace; a key with more distinct values would spread the writes."
+            )
+    return notes
+
+
+def suggested_types(sample: Sequence[Specimen], untyped: Collection[str]) -> dict[str, str]:
+    suggestions = {}
+    for name in untyped:
+        cells = [each.item[name]["S"] for each in sample[:_DIFFED_KEYS] if "S" in each.item.get(name, ())]
+        for kind, pattern in _LOOKS_LIKE.items():
+            if cells and all(re.fullmatch(pattern, cell) for cell in cells):
+                suggestions[name] = kind
+                break
+    return suggestions
+
+
+def refuse_retyping(dynamodb: Any, table: Table, sample: Sequence[Specimen], untyped: dict[str, str]) -> list[str]:
+    """Raise if untyped text would replace a live number or boolean. `untyped` maps attributes to their columns."""
+    try:
+        pairs = _beside_live(dynamodb, table, sample[:_PROBED_KEYS]) if untyped else []
+    except AWS_ERRORS as error:
+        if error_code(error) not in (*DENIED, *THROTTLED):
+            raise
+        return [
+            f"Live items could not be read ({error_code(error)}), so text columns were not compared with their types."
+        ]
+    clashes = {
+        column: kind
+        for ours, live in pairs
+        for name, column in untyped.items()
+        for kind in ("N", "BOOL")
+        if "S" in ours.get(name, ()) and kind in live.get(name, ())
+    }
+    if clashes:
+        flags = " ".join(f"--type '{column}={kind}'" for column, kind in clashes.items())
+        raise RefusedError(
+            f"{', '.join(clashes)} would be loaded as text, but items in {table.name} hold numbers or booleans there; "
+            f"nothing was written. Give types={clashes} ({flags}), or the type S if text is what you want."
+        )
+    return []
+
+
+def diff(dynamodb: Any, table: Table, sample: Sequence[Specimen]) -> Diff:
+    pairs = _beside_live(dynamodb, table, sample[:_DIFFED_KEYS])
+    new, identical = sum(not live for _, live in pairs), sum(ours == live for ours, live in pairs)
+    dropped = Counter(name for ours, live in pairs for name in live.keys() - ours.keys())
+    return Diff(len(pairs), new, len(pairs) - new - identical, identical, dict(dropped.most_common()))
+
+
+def _beside_live(dynamodb: Any, table: Table, sample: Sequence[Specimen]) -> list[tuple[Item, Item]]:
+    ours = {items.key_text(each.item, table.key): each.item for each in sample}
+    live = fetch(dynamodb, table, list(ours))
+    return [(item, live.get(key, {})) for key, item in ours.items()]

@@ -1,0 +1,98 @@
+"""What the steps of one staging hand to each other. With several workers, these travel through S3."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
+
+from dynamodb_bulk.core.formats.ledger import Ledger
+from dynamodb_bulk.core.formats.plan import Changes, StagedObject
+from dynamodb_bulk.core.sources.base import FileSystem, Origin, Source
+from dynamodb_bulk.core.sources.opening import open_source
+from dynamodb_bulk.core.staging.rejects import Rejects
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.staging.writer import Draft
+from dynamodb_bulk.core.table import Table
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Input:
+    """A source as the user gave it, and the way to its files."""
+
+    source: Any
+    filesystems: Callable[[str], FileSystem]
+
+    def open(self, shape: Shape, pinned: Any = None) -> Source:
+        return open_source(
+            self.source,
+            shape.options,
+            named=shape.named,
+            required=shape.required,
+            filesystems=self.filesystems,
+            pinned=pinned,
+        )
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    id: str
+    staged_at: float
+    table: Table
+    feed: str
+    place: tuple[str, str]
+    files: list[str]
+    words: list[str]  # for each file, what its positions count
+    pinned: Any
+    shares: list[Any]
+    ledger: Ledger | None  # as it stood when staging began; only under `changed_only`
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.id, self.feed, self.place)
+
+    def where(self, file: int, row: int) -> str:
+        return f"{self.files[file]} {self.words[file]} {row:,}"
+
+
+class Share(Struct, frozen=True, kw_only=True):
+    """What one worker made of its share of the source."""
+
+    version: int = VERSION
+    drafts: list[Draft]
+    rejects: Rejects
+    columns: set[str]  # of those that options name, the ones that were seen
+    has_schema: bool
+    untyped: set[str]
+    spellings: set[str]
+    notes: list[str]
+
+    @property
+    def read(self) -> int:
+        return sum(each.staged.records for each in self.drafts) + self.rejects.count
+
+
+class Verdict(Struct, frozen=True):
+    """What becomes of one draft."""
+
+    name: str  # its final name, without the operation's folder
+    operation: int
+    dropped: int
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    verdicts: list[list[Verdict]]  # by share, then draft
+    duplicate: int
+    unchanged: int
+    deletes: list[StagedObject]
+    changes: Changes | None
+    notes: list[str]
+    warnings: list[str]
+
+
+class Settled(Struct, frozen=True):
+    version: int
+    drafts: list[Draft]

@@ -1,0 +1,212 @@
+"""Staging from end to end: draft, decide, settle, seal. One process runs the steps in turn; workers share them out."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from dynamodb_bulk.core import wording
+from dynamodb_bulk.core.aws import AWS_ERRORS, Aws
+from dynamodb_bulk.core.errors import OptionError, RefusedError
+from dynamodb_bulk.core.formats import naming, versions
+from dynamodb_bulk.core.formats import plan as plans
+from dynamodb_bulk.core.formats.ledger import read_ledger
+from dynamodb_bulk.core.formats.plan import Plan
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.s3 import Access, S3Folder
+from dynamodb_bulk.core.service.preflight import refuse_hopeless
+from dynamodb_bulk.core.sources.base import Source
+from dynamodb_bulk.core.spill import spill_folder
+from dynamodb_bulk.core.staging import deciding, drafting, inspection, sealing, settling
+from dynamodb_bulk.core.staging.estimate import Specimen
+from dynamodb_bulk.core.staging.job import VERSION, Decision, Input, Job, Settled, Share
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.storage import Folder, LocalFolder, MissingError
+from dynamodb_bulk.core.table import Table
+
+log = logging.getLogger(__name__)
+Document = TypeVar("Document")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to stage, for which table, and where."""
+
+    aws: Aws
+    source: Input
+    table: Table
+    options: Options
+    feed: str = "default"  # unless the options name one
+    logical_date: datetime | None = None
+    ordered_at: float | None = None  # in place of the staging time, for loads that are to share one place
+
+
+class Checked(Struct, frozen=True):
+    plan: Plan
+    suggested_types: dict[str, str]
+    diff: inspection.Diff | None
+
+
+def stage(request: Request, staging: str) -> tuple[Folder, Plan]:
+    """Make a new load in this process."""
+    request.options.require_write_mode()
+    with spill_folder(request.options.spill_folder) as spill:
+        steps, source = _begin(request, staging, 1, LocalFolder(spill / "work"))
+        with steps.tidied_on_failure():
+            return steps.folder, steps.run_all(source, spill)[0]
+
+
+def check(request: Request, *, diff: bool = False) -> Checked:
+    """Stage into the spill folder, and keep only what was learned."""
+    with spill_folder(request.options.spill_folder) as spill:
+        steps, source = _begin(request, str(spill / "check"), 1, LocalFolder(spill / "work"), kept=False)
+        plan, sample = steps.run_all(source, spill)
+        untyped = sealing.untyped_columns(steps.shares(), steps.shape)
+    suggested = {untyped[name]: kind for name, kind in inspection.suggested_types(sample, untyped).items()}
+    return Checked(plan, suggested, inspection.diff(request.aws.dynamodb, request.table, sample) if diff else None)
+
+
+def share_out(request: Request, staging: str, workers: int) -> Folder:
+    """Make a new load's folder for several workers, who each open it with `Steps.join`."""
+    request.options.require_write_mode()
+    steps, _ = _begin(request, staging, workers, None)
+    steps.save("job", steps.job)
+    return steps.folder
+
+
+class Steps:
+    def __init__(self, aws: Aws, job: Job, shape: Shape, folder: Folder, work: Folder, *, kept: bool = True) -> None:
+        self.aws, self.job, self.shape, self.folder, self.work, self._kept = aws, job, shape, folder, work, kept
+        # Drafts go straight to their final place, unless most will be dropped or a failed worker could leave some.
+        final = isinstance(work, LocalFolder) and not (job.ledger and job.feed in job.ledger.baselines)
+        self._data, self._prefix = (folder, "input/0/") if final else (work, "")
+
+    @classmethod
+    def join(cls, aws: Aws, uri: str, options: Options) -> "Steps":
+        folder = S3Folder(aws.s3, uri, Access.to_staging(options))
+        work = _shared_work(folder)
+        job = _load(work, "job", Job)
+        return cls(aws, job, Shape(job.table, options), folder, work)
+
+    def run_all(self, source: Source, spill: Path) -> tuple[Plan, list[Specimen]]:
+        self.draft(0, source)
+        self.decide(spill)
+        self.settle(0)
+        return self.seal()
+
+    def draft(self, number: int, source: Source) -> None:
+        share = drafting.draft(self.job, number, source, self.shape, self._data, self._prefix, self.work)
+        log.info("Read %s; %s rejected.", wording.counted(share.read, "row"), f"{share.rejects.count:,}")
+        self.save(f"share-{number}", share)
+
+    def decide(self, spill: Path) -> None:
+        decision = deciding.decide(self.job, self.shares(), self.shape, self.folder, self.work, spill, kept=self._kept)
+        self.save("decision", decision)
+
+    def settle(self, number: int) -> None:
+        drafts, verdicts = _load(self.work, f"share-{number}", Share).drafts, self._decision().verdicts[number]
+        settled = settling.settle(drafts, verdicts, self._data, self.folder, self.work)
+        self.save(f"settled-{number}", Settled(VERSION, settled))
+
+    def seal(self) -> tuple[Plan, list[Specimen]]:
+        numbers = range(len(self.job.shares))
+        drafts = [each for number in numbers for each in _load(self.work, f"settled-{number}", Settled).drafts]
+        sample = sealing.read_sample(drafts, self.work)
+        plan = sealing.make_plan(self.aws, self.job, self.shares(), self._decision(), drafts, sample, self.shape)
+        staged = sum(each.records for each in plan.objects)
+        if plan.read != staged + plan.unchanged + plan.duplicate + plan.rejected:
+            raise RefusedError("The steps of this staging did not all see the same rows. Stage again from the start.")
+        self.folder.write(plans.NAME, plan.encoded())
+        return plan, sample
+
+    def shares(self) -> list[Share]:
+        return [_load(self.work, f"share-{number}", Share) for number in range(len(self.job.shares))]
+
+    def save(self, name: str, document: Struct) -> None:
+        data = msgspec.json.encode(document)
+        if isinstance(self.work, S3Folder) and name.startswith("share-"):
+            # The first try to finish counts: a later one, thought dead, must not change what has been decided on.
+            self.work.swap(f"{name}.json", data, None)
+        else:
+            self.work.write(f"{name}.json", data)
+
+    @contextmanager
+    def tidied_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(*AWS_ERRORS, OSError):
+                self.tidy()
+            raise
+
+    def tidy(self) -> None:
+        """Remove a failed staging's files, but not the rejects that say why it failed."""
+        names = [each.name for each in self.folder.list() if not each.name.startswith("rejects/")]
+        self.folder.delete(sorted(names, key=lambda name: name != plans.NAME))
+
+    def _decision(self) -> Decision:
+        return _load(self.work, "decision", Decision)
+
+
+def finish_shared(aws: Aws, uri: str, options: Options) -> Plan:
+    """Seal a load that workers staged, and remove their drafts. Safe to repeat."""
+    folder = S3Folder(aws.s3, uri, Access.to_staging(options))
+    plan = plans.read_plan(folder) if folder.list(plans.NAME) else Steps.join(aws, uri, options).seal()[0]
+    work = _shared_work(folder)
+    work.delete(each.name for each in work.list())
+    return plan
+
+
+def _begin(
+    request: Request, staging: str, workers: int, work: Folder | None, *, kept: bool = True
+) -> tuple[Steps, Source]:
+    aws, table, options, now = request.aws, request.table, request.options, request.aws.now()
+    load_id = naming.new_load_id(now)
+    uri = f"{staging.rstrip('/')}/{table.name}/{load_id}/"
+    folder = S3Folder(aws.s3, uri, Access.to_staging(options)) if "://" in uri or work is None else LocalFolder(uri)
+    shape = Shape(table, options)
+    if table.arn:
+        refuse_hopeless(aws, table, options, folder)
+    if options.changed_only and kept and not (table.arn and isinstance(folder, S3Folder)):
+        raise OptionError("changed_only needs a real table and a staging location in S3, where its fingerprints live.")
+    source = request.source.open(shape)
+    origin = source.origin
+    # A repair is no snapshot: it is sent whole, and says nothing about the keys that it lacks.
+    compared = options.changed_only and origin is None
+    job = Job(
+        id=load_id,
+        staged_at=now,
+        table=table,
+        feed=options.feed or (origin.feed if origin else request.feed),
+        place=origin.place if origin else naming.place_of(request.logical_date, request.ordered_at or now),
+        files=list(source.files),
+        words=[source.position_word(file) for file in range(len(source.files))],
+        pinned=source.pinned() if workers > 1 else None,
+        shares=source.split(workers) if workers > 1 else [None],
+        ledger=read_ledger(folder.parent) if compared and isinstance(folder, S3Folder) else None,
+    )
+    log.info("%s %s for %s.", "Staging" if kept else "Checking", wording.counted(len(job.files), "source"), table.name)
+    if work is None:
+        assert isinstance(folder, S3Folder)
+        work = _shared_work(folder)
+    return Steps(aws, job, shape, folder, work, kept=kept), source
+
+
+def _shared_work(folder: S3Folder) -> S3Folder:
+    return folder.at(f"{folder.uri}work/")
+
+
+def _load(work: Folder, name: str, kind: type[Document]) -> Document:
+    try:
+        return versions.decode(work.read(f"{name}.json"), kind, VERSION, f"{work.uri}{name}.json")
+    except MissingError:
+        raise RefusedError(
+            f"{work.uri} has no {name}.json: a step before this one did not run, or staging has already ended. "
+            "Stage again from the first task."
+        ) from None

@@ -1,0 +1,94 @@
+"""The last step: look at what was staged, and write the plan that makes it a load."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from dynamodb_bulk.core import wording
+from dynamodb_bulk.core.aws import Aws
+from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.core.formats.plan import Plan
+from dynamodb_bulk.core.service import prices
+from dynamodb_bulk.core.staging import inspection
+from dynamodb_bulk.core.staging.estimate import Specimen, cautions, estimate
+from dynamodb_bulk.core.staging.job import Decision, Job, Share
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.staging.writer import Draft, Sampled
+from dynamodb_bulk.core.storage import Folder
+
+_SAMPLED_OBJECTS = 64
+
+
+def read_sample(drafts: Sequence[Draft], work: Folder) -> list[Specimen]:
+    """In random order, so that any first few are a sample too."""
+    chosen = drafts[:: len(drafts) // _SAMPLED_OBJECTS + 1]
+    sample = [
+        Specimen(
+            msgspec.json.decode(each.line)["Item"],
+            len(each.line),
+            each.file,
+            each.row,
+            each.stands_for * len(drafts) / len(chosen),
+        )
+        for draft in chosen
+        for each in msgspec.msgpack.decode(work.read(draft.sample), type=list[Sampled])
+    ]
+    random.Random(0).shuffle(sample)
+    return sample
+
+
+def untyped_columns(shares: Sequence[Share], shape: Shape) -> dict[str, str]:
+    """The attributes that are text only because nobody gave their columns a type, with those columns."""
+    untyped = {name for share in shares for name in share.untyped}
+    return {
+        rule.attribute: rule.column for rule in shape.rules(sorted(untyped)) if rule.column in untyped and not rule.type
+    }
+
+
+def make_plan(
+    aws: Aws | None,
+    job: Job,
+    shares: Sequence[Share],
+    decision: Decision,
+    drafts: Sequence[Draft],
+    sample: Sequence[Specimen],
+    shape: Shape,
+) -> Plan:
+    table, options = job.table, shape.options
+    notes = decision.notes + inspection.skew(sample, table, job.where)
+    if aws and table.arn:
+        notes += inspection.refuse_retyping(aws.dynamodb, table, sample, untyped_columns(shares, shape))
+    found = estimate(drafts, sample, table, options, sum(each.records for each in decision.deletes))
+    cost = found.dollars[prices.way(options)]
+    if options.max_cost is not None and cost > options.max_cost:
+        raise RefusedError(
+            f"The load would cost about ${cost:,.4f} for {wording.size(found.billed_bytes)} ({found.prices}), "
+            "more than "
+            f"max_cost={options.max_cost:g}; nothing was written. Raise max_cost, or send less with changed_only."
+        )
+    operations = len({each.staged.name.split("/")[1] for each in drafts})
+    causes: Counter[Any] = sum((Counter(share.rejects.causes) for share in shares), Counter())
+    return Plan(
+        id=job.id,
+        staged_at=job.staged_at,
+        table=table,
+        feed=job.feed,
+        place=job.place,
+        options=options.plain(),
+        files=job.files,
+        read=sum(share.read for share in shares),
+        unchanged=decision.unchanged,
+        duplicate=decision.duplicate,
+        rejected=sum(share.rejects.count for share in shares),
+        reject_causes=dict(causes.most_common()),
+        objects=[each.staged for each in drafts],
+        deletes=decision.deletes,
+        changes=decision.changes,
+        estimate=found,
+        notes=notes + cautions(found, table, options, max(operations, 1)),
+        warnings=decision.warnings,
+        throttles=aws.throttles.drain() if aws else [],
+    )

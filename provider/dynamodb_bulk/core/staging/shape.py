@@ -1,0 +1,163 @@
+"""Which attribute comes from where, and with what type: the options held against the table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.errors import OptionError
+from dynamodb_bulk.core.items import Typed
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.table import Table
+from dynamodb_bulk.core.templates import Field, parse_template
+from dynamodb_bulk.core.values.convert import NULL_VALUE, Converter
+
+_STORED_AS = {"TIMESTAMP": "S", "EPOCH": "N"}
+EMPTY_VALUES: tuple[Typed, ...] = ({"S": ""}, {"B": ""}, NULL_VALUE)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """How one attribute is made: from a column, a template or a constant."""
+
+    attribute: str
+    type: str | None
+    is_key: bool  # of the table or an index: never empty, never NULL
+    column: str | None = None
+    lifetime: timedelta | None = None  # added to the column
+    template: tuple[str | Field, ...] = ()
+    constant: Typed | None = None
+
+    @property
+    def inputs(self) -> list[str]:
+        return (
+            [self.column]
+            if self.column is not None
+            else [each.column for each in self.template if isinstance(each, Field)]
+        )
+
+
+class Shape:
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table, self.options = table, options
+        self.converter = Converter(options)
+        made = [self._made(name, value) for name, value in options.attributes.items()] + self._expiry()
+        chosen = [self._copy(column, name) for column, name in (options.columns or {}).items()]
+        self._fixed = {rule.attribute: rule for rule in chosen + made}
+        self._check_names()
+
+    @property
+    def required(self) -> list[str]:
+        """The source columns that the table's key needs."""
+        return list(dict.fromkeys(column for name in self.table.key for column in self._inputs(name)))
+
+    @property
+    def expected(self) -> set[str]:
+        """The source columns that options name."""
+        named = {column for rule in self._fixed.values() for column in rule.inputs}
+        version = [self.options.version_attribute] if self.options.version_attribute else []
+        return named | {name for name in (*self.options.types, *version) if name not in self._fixed}
+
+    @property
+    def named(self) -> set[str]:
+        """The source columns that options or the table name."""
+        return self.expected | {column for name in self._special for column in self._inputs(name)}
+
+    def rules(self, columns: Iterable[str]) -> list[Rule]:
+        """A rule for every attribute of a batch with these columns."""
+        copied = [] if self.options.columns else [self._copy(name, name) for name in columns if name not in self._fixed]
+        return copied + list(self._fixed.values())
+
+    def special_rules(self, *, typed: bool, finished: bool) -> list[Rule]:
+        """Rules for the attributes of records that are not simply copied."""
+        if finished:
+            return [Rule(name, None, is_key=True, column=name) for name in self.table.key_types]
+        rules = self.rules(dict.fromkeys((*self._special, *self.options.types)))
+        declared = self.options.types.keys() | self.options.attributes.keys()
+        # Stated types are kept. A key of the wrong type is then refused, as DynamoDB itself would.
+        return [
+            replace(rule, type=None) if typed and not declared & {rule.attribute, rule.column} else rule
+            for rule in rules
+        ]
+
+    def value(self, rule: Rule, row: dict[str, Any]) -> Typed | None:
+        converter = self.converter
+        if rule.column is not None:
+            cell = row.get(rule.column)
+            typed = converter.expiry(cell, rule.lifetime) if rule.lifetime else converter.typed(cell, rule.type)
+        elif rule.template:
+            parts = [
+                part if isinstance(part, str) else converter.formatted(row.get(part.column), part, self.declared(part))
+                for part in rule.template
+            ]
+            typed = None if None in parts else converter.typed("".join(filter(None, parts)), rule.type)
+        else:
+            typed = rule.constant
+        return None if rule.is_key and typed in EMPTY_VALUES else typed
+
+    def column_of(self, attribute: str) -> str:
+        """Where a person should look for an attribute's value."""
+        return ", ".join(self._inputs(attribute)) or attribute
+
+    def declared(self, field: Field) -> str | None:
+        return self.options.types.get(field.column)
+
+    @property
+    def _special(self) -> list[str]:
+        table = self.table
+        return [*table.key_types, *table.vectors, *([table.ttl_attribute] if table.ttl_attribute else [])]
+
+    def _inputs(self, attribute: str) -> list[str]:
+        if attribute in self._fixed:
+            return self._fixed[attribute].inputs
+        return [] if self.options.columns else [attribute]
+
+    def _copy(self, column: str, attribute: str) -> Rule:
+        declared = self.options.types.get(attribute) or self.options.types.get(column)
+        return replace(self._rule(attribute, declared), column=column)
+
+    def _rule(self, attribute: str, declared: str | None) -> Rule:
+        table = self.table
+        needed = table.key_types.get(attribute) or ("N" if attribute == table.ttl_attribute else None)
+        if declared and needed and _STORED_AS.get(declared, declared) != needed:
+            raise OptionError(f'types makes "{attribute}" {declared}, but {table.name} needs it to be {needed}.')
+        kind = declared or needed or ("JSON" if attribute in table.vectors else None)
+        return Rule(attribute, "TTL" if attribute == table.ttl_attribute else kind, attribute in table.key_types)
+
+    def _made(self, attribute: str, value: Any) -> Rule:
+        rule = self._rule(attribute, self.options.types.get(attribute))
+        if isinstance(value, str):
+            parts = parse_template(value)
+            match parts:
+                case [Field(column, "")] if self.table.key_types.get(attribute) != "S":
+                    return self._copy(column, attribute)
+            if any(isinstance(part, Field) for part in parts):
+                return replace(rule, template=parts)
+            value = "".join(map(str, parts))
+            if rule.type is None and attribute == self.options.version_attribute:
+                # Jinja renders everything as text, which is never a version.
+                rule = replace(rule, type="N" if value.replace(".", "", 1).isdigit() else "TIMESTAMP")
+        try:
+            return replace(rule, constant=self.converter.typed(value, rule.type))
+        except Invalid as error:
+            raise OptionError(f'In attributes, "{attribute}" {error}.') from None
+
+    def _expiry(self) -> list[Rule]:
+        if not self.options.ttl:
+            return []
+        attribute = self.table.ttl_attribute
+        if attribute is None:
+            raise OptionError(f"ttl needs a table with Time to Live turned on, and {self.table.name} has none.")
+        if attribute in self.options.attributes:
+            raise OptionError(f'Both ttl and attributes set "{attribute}"; drop one of them.')
+        column, lifetime = self.options.ttl
+        return [replace(self._rule(attribute, None), column=column, lifetime=lifetime)]
+
+    def _check_names(self) -> None:
+        options = self.options
+        needed = [*self.table.key, *([options.version_attribute] if options.version_attribute else [])]
+        if options.columns and (lacking := [name for name in needed if name not in self._fixed]):
+            raise OptionError(f"columns leaves out {', '.join(lacking)}, which every item needs.")
+        if keys := set(options.ignore_changes) & set(self.table.key):
+            raise OptionError(f"ignore_changes cannot name {', '.join(sorted(keys))}, which is part of the key.")

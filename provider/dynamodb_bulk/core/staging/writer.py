@@ -1,0 +1,173 @@
+"""Writing records into many objects of similar size, each with its index and a sample."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import PriorityQueue
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from dynamodb_bulk.core.formats import objects
+from dynamodb_bulk.core.formats.arrow_files import ArrowWriter
+from dynamodb_bulk.core.formats.plan import StagedObject
+from dynamodb_bulk.core.items import UNIT_BYTES
+from dynamodb_bulk.core.storage import Folder
+from dynamodb_bulk.core.threads import in_threads
+from dynamodb_bulk.core.values import texts
+
+MOST_OPEN = 32  # each holds a part of a multipart upload in memory
+OBJECT_BYTES = 512 << 20  # before compression
+_SMALLEST_OBJECT = 256 << 10
+_SAMPLE_BYTES = 4 << 20  # over all open objects
+
+
+class Sampled(Struct, array_like=True):
+    line: bytes
+    file: int
+    row: int
+    stands_for: float  # this many records
+
+
+class Draft(Struct, frozen=True):
+    """A finished object, with the totals that the estimate is scaled to."""
+
+    staged: StagedObject
+    counts: list[int]  # records in the table, then in each index
+    overhangs: list[int]  # likewise, the bytes by which their lines exceed one write unit
+    sample: str
+
+
+class ObjectWriter:
+    """`data` takes the object, and `side` its index and sample."""
+
+    def __init__(self, data: Folder, name: str, side: Folder, stem: str, indexes: int, sample_bytes: int) -> None:
+        self.raw_size = self._records = 0
+        self._upload, self._compressor = data.upload(name), objects.compressor()
+        self._side, self._stem = side, stem
+        self._index: ArrowWriter | None = None
+        self._counts, self._overhangs = [0] * (indexes + 1), [0] * (indexes + 1)
+        self._sampler = _Sampler(sample_bytes)
+
+    def write(self, lines: pa.Array, index: pa.RecordBatch) -> None:
+        self._upload.write(self._compressor.compress(texts.content(lines)))
+        self._index = self._index or ArrowWriter(self._side, f"{self._stem}.arrow", index.schema)
+        self._index.write(index)
+        lengths = texts.lengths(lines)
+        self.raw_size += int(lengths.sum())
+        self._records += len(lines)
+        weights = np.maximum(lengths, UNIT_BYTES)
+        self._sampler.offer(lines, index, weights)
+        for at in range(len(self._counts)):
+            chosen = weights[index["indexed"].to_numpy() >> (at - 1) & 1 == 1] if at else weights
+            self._counts[at] += len(chosen)
+            self._overhangs[at] += int(chosen.sum()) - UNIT_BYTES * len(chosen)
+
+    def finish(self) -> Draft:
+        assert self._index, "an object is opened for its first records"
+        self._upload.write(self._compressor.flush())
+        stored, index = self._upload.finish(), self._index.finish()
+        sample = self._side.write(f"{self._stem}.sample", msgspec.msgpack.encode(self._sampler.taken()))
+        staged = StagedObject(
+            name=stored.name,
+            etag=stored.etag,
+            size=stored.size,
+            raw_size=self.raw_size,
+            records=self._records,
+            index=index.name,
+        )
+        return Draft(staged, self._counts, self._overhangs, sample.name)
+
+    def abort(self) -> None:
+        self._upload.abort()
+        if self._index:
+            self._index.abort()
+
+
+class _Sampler:
+    """Priority sampling: large records, which weigh most in the bill, are the likeliest to be kept."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget, self._threshold = budget, 0.0
+        self._kept: list[tuple[float, int, bytes, int, int]] = []
+
+    def offer(self, lines: pa.Array, index: pa.RecordBatch, weights: np.ndarray[Any, Any]) -> None:
+        priorities = weights / (1 - np.random.default_rng(int(weights.sum()) + len(self._kept)).random(len(weights)))
+        best = np.flatnonzero(priorities > self._threshold)
+        best = best[np.argsort(-priorities[best])]
+        best = best[: np.searchsorted(np.cumsum(weights[best]), self._budget) + 2]
+        columns = (lines.take(best), index["file"].take(best), index["row"].take(best))
+        self._kept += zip(
+            priorities[best].tolist(), weights[best].tolist(), *(each.to_pylist() for each in columns), strict=True
+        )
+        self._kept.sort(reverse=True)
+        room = int(np.searchsorted(np.cumsum([each[1] for each in self._kept]), self._budget)) + 1
+        if room < len(self._kept):
+            self._threshold = self._kept[room][0]
+            del self._kept[room:]
+
+    def taken(self) -> list[Sampled]:
+        return [Sampled(line, file, row, max(1, self._threshold / weight)) for _, weight, line, file, row in self._kept]
+
+
+def sample_bytes(objects_in_all: int) -> int:
+    return _SAMPLE_BYTES // min(objects_in_all, MOST_OPEN)
+
+
+class Scatter:
+    """Deals slices of batches to whichever open object is smallest. Safe to call from many threads."""
+
+    def __init__(
+        self, data: Folder, prefix: str, side: Folder, stem: str, indexes: int, expected_bytes: int | None
+    ) -> None:
+        self._data, self._prefix, self._side, self._stem, self._indexes = data, prefix, side, stem, indexes
+        expected = 3 * expected_bytes if expected_bytes is not None else 16 * _SMALLEST_OBJECT
+        self._width = min(MOST_OPEN, expected // _SMALLEST_OBJECT + 1)
+        self._written = 0
+        self._least_slice = max(_SMALLEST_OBJECT // 4, expected // self._width // 8)
+        self._idle: PriorityQueue[tuple[int, int]] = PriorityQueue()
+        for slot in range(self._width):
+            self._idle.put((0, slot))
+        self._open: dict[int, ObjectWriter] = {}
+        self._numbers = itertools.count()
+        self._drafts: list[Draft] = []
+
+    def write(self, lines: pa.Array, index: pa.RecordBatch) -> None:
+        size = len(texts.content(lines))
+        self._written += size
+        slices = -(-size // max(self._least_slice, self._written // self._width // 8))
+        bounds = np.linspace(0, len(lines), min(slices, len(lines)) + 1).astype(int).tolist()
+        for start, end in itertools.pairwise(bounds):
+            with self._smallest() as writer:
+                writer.write(lines[start:end], index[start:end])
+
+    def finish(self) -> list[Draft]:
+        drafts = self._drafts + list(in_threads(ObjectWriter.finish, self._open.values()))
+        return sorted(drafts, key=lambda each: each.staged.name)
+
+    def abort(self) -> None:
+        for writer in self._open.values():
+            writer.abort()
+
+    @contextmanager
+    def _smallest(self) -> Iterator[ObjectWriter]:
+        total, slot = self._idle.get()
+        try:
+            if slot not in self._open:
+                stem = f"{self._stem}{next(self._numbers):05d}"
+                name = f"{self._prefix}{stem.rpartition('/')[2]}{objects.SUFFIX}"
+                self._open[slot] = ObjectWriter(
+                    self._data, name, self._side, stem, self._indexes, sample_bytes(self._width)
+                )
+            writer = self._open[slot]
+            before = writer.raw_size
+            yield writer
+            total += writer.raw_size - before
+            if writer.raw_size >= OBJECT_BYTES:
+                self._drafts.append(writer.finish())
+                del self._open[slot]
+        finally:
+            self._idle.put((total, slot))

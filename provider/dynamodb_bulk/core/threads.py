@@ -1,0 +1,35 @@
+"""Parallel work in threads, since process pools crash inside Airflow tasks."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Result = TypeVar("Result")
+
+NETWORK_THREADS = 8  # within botocore's default pool of ten connections
+
+
+def cpu_threads() -> int:
+    """Each one holds a batch in memory, and past six they mostly wait for each other."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 6)
+
+
+def in_threads(
+    work: Callable[[Given], Result], inputs: Iterable[Given], threads: int = NETWORK_THREADS
+) -> Generator[Result]:
+    """Like `map`, reading only a little ahead. No thread outlives the iteration, however that ends."""
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for each in inputs:
+            pending.append(pool.submit(work, each))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

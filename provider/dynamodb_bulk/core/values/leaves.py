@@ -1,0 +1,193 @@
+"""Columnar shortcuts for single values. Each gives bare text, and marks as odd whatever it is not sure of."""
+
+from base64 import b64encode
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.items import number
+from dynamodb_bulk.core.values import texts
+from dynamodb_bulk.core.values.convert import FALSE_WORDS, LOOKS_LIKE_MILLISECONDS, TRUE_WORDS, Converter
+from dynamodb_bulk.core.values.from_arrow import FIRST_DAY, LAST_DAY
+from dynamodb_bulk.core.values.spelling import COULD_BE_THOUSANDS, POINT_OR_THOUSANDS
+from dynamodb_bulk.core.values.texts import Mask, Text
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_DAY = 86_400
+_TIME_WIDTH = len("2026-01-01T22:00:00.000000")
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+
+
+def natural(array: pa.Array) -> tuple[str, Text] | None:
+    """The DynamoDB type and the text of a column of single values, or None where there is no shortcut."""
+    kind = array.type
+    if pa.types.is_string(kind):
+        return "S", string(array)
+    if pa.types.is_integer(kind):
+        return "N", Text([_cast(array)])
+    if pa.types.is_float32(kind) or pa.types.is_float64(kind):
+        return "N", _float(array)
+    if pa.types.is_decimal(kind) and kind.precision <= 38 and 0 <= kind.scale <= 38:
+        return "N", _decimal(array)
+    if pa.types.is_boolean(kind):
+        return "BOOL", Text([_cast(array)])
+    if pa.types.is_timestamp(kind):
+        return "S", _timestamp(array)
+    if pa.types.is_date32(kind):
+        days = _integers(array.view(pa.int32()))
+        return "S", Text([_cast(array)], texts.either((days < FIRST_DAY) | (days > LAST_DAY)))
+    if pa.types.is_time(kind) and kind.unit != "ns":
+        return "S", Text([_cast(array.cast(pa.time64("us")))])
+    if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return "B", Text([texts.binary([each and b64encode(each) for each in array.to_pylist()])])
+    return None
+
+
+def typed(array: pa.Array, wanted: str, converter: Converter) -> tuple[str, Text] | None:
+    """The same for a column with an entry in `types`."""
+    kind = array.type
+    if pa.types.is_string(kind) and wanted != "S":
+        if wanted == "N":
+            return "N", _spelled_numbers(array, converter)
+        if wanted == "BOOL":
+            return "BOOL", _spelled_booleans(array)
+        if wanted in ("TIMESTAMP", "EPOCH", "TTL") and not converter.date_format:
+            times, odd = _spelled_times(array)
+            found = typed(times, wanted, converter)
+            return found and (found[0], Text(found[1].pieces, texts.either(odd, found[1].odd)))
+        return None
+    if wanted in ("EPOCH", "TTL"):
+        found_seconds = seconds(array, exactly=wanted == "EPOCH")
+        return found_seconds and ("N", Text([_cast(found_seconds[0])], found_seconds[1]))
+    if wanted == "TIMESTAMP":
+        return ("S", _timestamp(array)) if pa.types.is_timestamp(kind) else None
+    found = natural(array)
+    if found and (found[0] == wanted or (wanted == "S" and found[0] in ("N", "BOOL"))):
+        return wanted, found[1]
+    return None
+
+
+def seconds(array: pa.Array, *, exactly: bool = False) -> tuple[pa.Array, Mask | None] | None:
+    """Epoch seconds from timestamps or whole numbers."""
+    if pa.types.is_timestamp(array.type):
+        micros, odd = _microseconds(array)
+        whole, fraction = np.divmod(micros, 10**6)
+        odd = texts.either(odd, fraction != 0 if exactly else None)
+    elif pa.types.is_signed_integer(array.type):
+        whole = _integers(array).astype(np.int64)
+        odd = texts.either((whole >= LOOKS_LIKE_MILLISECONDS) | (whole <= -LOOKS_LIKE_MILLISECONDS))
+    else:
+        return None
+    return pa.array(whole, mask=texts.mask(array.is_null()) if array.null_count else None), odd
+
+
+def _cast(array: pa.Array) -> pa.Array:
+    return array.cast(pa.string()).view(pa.binary())
+
+
+def _integers(array: pa.Array) -> np.ndarray[Any, Any]:
+    values: np.ndarray[Any, Any] = (array.fill_null(0) if array.null_count else array).to_numpy()
+    return values
+
+
+def string(array: pa.Array) -> Text:
+    odd = None
+    if texts.content(array).max(initial=0) > 127:
+        try:
+            array.validate(full=True)  # the Parquet reader does not check that text is UTF-8
+        except pa.ArrowInvalid:
+            odd = np.ones(len(array), bool)
+    return Text([texts.escaped(array)], odd)
+
+
+def _float(array: pa.Array) -> Text:
+    values = _integers(array)
+    finite = np.isfinite(values)
+    if not finite.all() or np.signbit(values[values == 0]).any():
+        array = pa.array(values + 0, mask=texts.mask(array.is_null(nan_is_null=True)))  # adding 0 turns -0 into 0
+    text = _without_exponents(_cast(array), b"e")
+    return Text(text.pieces, texts.either(text.odd, np.isinf(values)))
+
+
+def _decimal(array: pa.Array) -> Text:
+    text = array.cast(pa.string())
+    if array.type.scale and (texts.content(text) == ord("E")).any():
+        text = pc.replace_substring_regex(text, r"^([^E]*)$", r"\1E0")  # so that all are normalised one by one
+    elif array.type.scale:
+        text = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    return _without_exponents(text.view(pa.binary()), b"E")
+
+
+def _without_exponents(text: pa.Array, letter: bytes) -> Text:
+    if not (texts.content(text) == letter[0]).any():
+        return Text([text])
+    found = texts.mask(pc.match_substring(text, letter))
+    plain: list[bytes | None] = []
+    for each in text.filter(found).to_pylist():
+        try:
+            plain.append(number(each.decode()).encode())
+        except Invalid:
+            plain.append(None)
+    odd = found.copy()
+    odd[found] = [each is None for each in plain]
+    return Text([pc.replace_with_mask(text, pa.array(found), texts.binary(plain))], texts.either(odd))
+
+
+def _microseconds(array: pa.Array) -> tuple[np.ndarray[Any, Any], Mask | None]:
+    values, per_second = _integers(array.view(pa.int64())), _PER_SECOND[array.type.unit]
+    if per_second > 10**6:
+        micros, finer = np.divmod(values, 1000)
+        return micros, texts.either(finer != 0)
+    odd = texts.either((values < FIRST_DAY * _DAY * per_second) | (values >= (LAST_DAY + 1) * _DAY * per_second))
+    return (values if odd is None else np.where(odd, 0, values)) * (10**6 // per_second), odd
+
+
+def _timestamp(array: pa.Array) -> Text:
+    micros, odd = _microseconds(array)
+    text = _cast(pa.array(micros).view(pa.timestamp("us")))
+    texts.content(text)[len("2026-01-01") :: _TIME_WIDTH] = ord("T")  # Arrow writes a space; the buffer is ours
+    if array.null_count:
+        text = texts.without(text, texts.mask(array.is_null()))
+    return Text([text, b"Z" * bool(array.type.tz)], odd)
+
+
+def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
+    point = converter.decimal_separator or "."
+    plain = pc.match_substring_regex(array, rf"^-?(0|[1-9][0-9]{{0,18}})([{point}][0-9]{{1,19}})?$")
+    odd = texts.mask(pc.invert(plain))
+    if (texts.content(array) == ord(point)).any():
+        if converter.decimal_separator is None and POINT_OR_THOUSANDS not in converter.spellings:
+            _note_possible_thousands(array, converter)
+        if point == ",":
+            array = pc.replace_substring(array, ",", ".")
+        array = pc.if_else(pc.match_substring(array, "."), pc.ascii_rtrim(pc.ascii_rtrim(array, "0"), "."), array)
+    return Text([array.view(pa.binary())], texts.either(odd, texts.mask(pc.equal(array, "-0"))))
+
+
+def _note_possible_thousands(array: pa.Array, converter: Converter) -> None:
+    ends = texts.offsets(array)
+    three_decimals = texts.content(array)[np.maximum(ends[1:] - ends[0] - 4, 0)] == ord(".")
+    if pc.any(pc.match_substring_regex(array.filter(three_decimals), f"^{COULD_BE_THOUSANDS}$")).as_py():
+        converter.spellings.add(POINT_OR_THOUSANDS)
+
+
+def _spelled_booleans(array: pa.Array) -> Text:
+    word = pc.index_in(pc.ascii_lower(array), value_set=pa.array(TRUE_WORDS + FALSE_WORDS))
+    odd = texts.mask(pc.and_(word.is_null(), array.is_valid()))
+    return Text([_cast(pc.less(word, len(TRUE_WORDS)))], texts.either(odd))
+
+
+def _spelled_times(array: pa.Array) -> tuple[pa.Array, Mask | None]:
+    """The cells that are ISO 8601 in the same way as the first, with or without a zone."""
+    zoned = rf"{_ISO}(Z|[+-]\d\d:?\d\d))$"
+    first = array.drop_null()[:1]
+    has_zone = pc.any(pc.match_substring_regex(first, zoned)).as_py()
+    kind = pa.timestamp("us", "UTC" if has_zone else None)
+    odd = texts.mask(pc.invert(pc.match_substring_regex(array, zoned if has_zone else f"{_ISO})?$")))
+    with suppress(pa.ArrowInvalid):
+        return texts.without(array, odd).cast(kind), texts.either(odd)
+    return pa.nulls(len(array), kind), np.ones(len(array), bool)
