@@ -1,16 +1,9 @@
 import os
-from collections.abc import Iterator
 
 import pytest
 
 from dynamodb_bulk.hooks.databricks_volume import DatabricksVolumeHook
 from dynamodb_bulk.testing.files_api import FilesApi
-
-
-@pytest.fixture
-def databricks_files_api() -> Iterator[FilesApi]:
-    with FilesApi() as server:
-        yield server
 
 
 @pytest.fixture

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dynamodb_bulk.testing.emulator import Emulator, serve
+    from dynamodb_bulk.testing.files_api import FilesApi
     from dynamodb_bulk.testing.logs import Call, Operation, Record, Write
     from dynamodb_bulk.testing.remote import RemoteEmulator
 
-__all__ = ["Call", "Emulator", "Operation", "Record", "RemoteEmulator", "Write", "serve"]
+__all__ = ["Call", "Emulator", "FilesApi", "Operation", "Record", "RemoteEmulator", "Write", "serve"]
 
 # Lazy, because pytest imports this package in every run, also where moto is not installed.
 _MODULES = {
     "Call": "logs",
     "Emulator": "emulator",
+    "FilesApi": "files_api",
     "Operation": "logs",
     "Record": "logs",
     "RemoteEmulator": "remote",

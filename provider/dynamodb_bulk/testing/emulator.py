@@ -3,7 +3,7 @@
 import shlex
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -157,12 +157,18 @@ class Emulator(Endpoint):
         return route(self._cloud, request)
 
 
-def serve(host: str = "127.0.0.1", port: int = 0) -> None:
+def serve(
+    host: str = "127.0.0.1", port: int = 0, *, buckets: Sequence[str] = (), tables: Mapping[str, str] | None = None
+) -> None:
     """Run an emulator until SIGINT or SIGTERM, after printing the environment that points at it."""
     stopped = threading.Event()
     previous = {number: signal.signal(number, lambda *_: stopped.set()) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with Emulator(host, port) as emulator:
+            for bucket in buckets:
+                emulator.create_bucket(bucket)
+            for name, key in (tables or {}).items():
+                emulator.create_table(name, key)
             exports = (f"export {name}={shlex.quote(value)}" for name, value in emulator.environment().items())
             print("\n".join(exports), flush=True)
             # A signal that reaches another thread does not interrupt an endless wait.

@@ -1,4 +1,4 @@
-"""The ``dynamodb_emulator`` fixture. Every pytest run loads this module, so it imports nothing heavy."""
+"""The fixtures. Every pytest run loads this module, so it imports nothing heavy."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import pytest
 
 if TYPE_CHECKING:
     from dynamodb_bulk.testing.emulator import Emulator
+    from dynamodb_bulk.testing.files_api import FilesApi
 
 # Each of these could send a client elsewhere, or give it real credentials.
 _OVERRIDES = (
@@ -48,6 +49,15 @@ def dynamodb_emulator(_dynamodb_emulator_server: Emulator, monkeypatch: pytest.M
         monkeypatch.setenv(name, value)
     _dynamodb_emulator_server.reset()
     return _dynamodb_emulator_server
+
+
+@pytest.fixture
+def databricks_files_api() -> Iterator[FilesApi]:
+    """A stand-in for a Databricks workspace's Files API."""
+    from dynamodb_bulk.testing.files_api import FilesApi
+
+    with FilesApi() as server:
+        yield server
 
 
 def _drop_overrides(patch: pytest.MonkeyPatch) -> None:

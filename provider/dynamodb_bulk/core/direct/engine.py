@@ -1,0 +1,181 @@
+"""One stretch of direct writes, journalled as it goes so that a killed run resumes near where it stopped."""
+
+import logging
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from dynamodb_bulk.core import ranges, wording
+from dynamodb_bulk.core.aws import AWS_ERRORS, error_code
+from dynamodb_bulk.core.direct.pacing import Pacer
+from dynamodb_bulk.core.direct.requests import has_condition
+from dynamodb_bulk.core.direct.sender import Group, Sender
+from dynamodb_bulk.core.formats.journal import Intent, Outcome, Stop, Usage
+from dynamodb_bulk.core.items import UNIT_BYTES
+from dynamodb_bulk.core.load import admission
+from dynamodb_bulk.core.load.bulk import Blocked, refuse
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.inputs import as_mask, chosen_lines
+from dynamodb_bulk.core.load.state import Attempt
+from dynamodb_bulk.core.load.turns import START_SECONDS
+from dynamodb_bulk.core.load.unwritten import Unwritten
+from dynamodb_bulk.core.service.failures import THEN_RESUME
+from dynamodb_bulk.core.storage import MissingError
+from dynamodb_bulk.core.table import describe
+from dynamodb_bulk.core.threads import in_threads
+
+log = logging.getLogger(__name__)
+_BATCH_RECORDS, _BATCH_BYTES = 25, 8 << 20
+_CHECKPOINT_SECONDS = (2, 30)  # a tenth of the time so far, within these
+
+
+def write(load: Load, *, deleting: bool, expires: float | None, on_share: Callable[[float], object]) -> Blocked | None:
+    if verdict := admission.same_table(load) or admission.admit(load, ""):
+        return refuse(load, verdict)
+    name = f"{len(load.state.attempts) + 1}-{secrets.token_hex(4)}"
+    if not load.append(Intent, token=name, request=None):
+        return None
+    return _Stretch(load, name, expires, on_share, deleting=deleting).run()
+
+
+def close_orphan(load: Load, attempt: Attempt) -> None:
+    """Its process is gone, or will stop at its next checkpoint. What it wrote after its last one is not known."""
+    load.append(Outcome, token=attempt.intent.token, status="INTERRUPTED", doubtful=load.state.outstanding())
+
+
+class _Stretch:
+    def __init__(
+        self, load: Load, token: str, expires: float | None, on_share: Callable[[float], object], *, deleting: bool
+    ) -> None:
+        self._load, self._token, self._expires, self._on_share, self._deleting = (
+            load,
+            token,
+            expires,
+            on_share,
+            deleting,
+        )
+        self._outstanding = load.state.outstanding(deletes=deleting)
+        self._total, self._done = sum(map(ranges.count, self._outstanding.values())), 0
+        self._pacer = Pacer(describe(load.aws.dynamodb, load.plan.table.name), load.options.max_write_units)
+        self._sender = Sender(
+            load.aws.dynamodb, load.plan.table, self._pacer, load.options.version_attribute, deleting=deleting
+        )
+        self._groups: list[Group] = []  # since the last checkpoint
+        self._began = time.monotonic()
+
+    def run(self) -> Blocked | None:
+        load, sender = self._load, self._sender
+        log.info("%s %s directly.", "Deleting" if self._deleting else "Writing", wording.counted(self._total, "item"))
+        # More threads than connections would open and close one for every request.
+        results = in_threads(sender.send, self._work(), load.aws.dynamodb.meta.config.max_pool_connections)
+        due, ending = time.monotonic() + _CHECKPOINT_SECONDS[0], None
+        try:
+            with load.aws.throttles.listen(self._pacer.throttled):
+                for group in results:
+                    group.records = []
+                    self._groups.append(group)
+                    self._done += len(group.settled)
+                    if time.monotonic() >= due and not sender.halt.is_set():
+                        self._take_stock()
+                        least, most = _CHECKPOINT_SECONDS
+                        due = time.monotonic() + min(most, max(least, (time.monotonic() - self._began) / 10))
+        except MissingError as error:
+            ending = {
+                "status": "FAILED",
+                "step": "stop",
+                "stop": Stop(f"The input cannot be sent: {error}", "Stage again."),
+            }
+        finally:
+            sender.halt.set()
+            results.close()
+        still_ours = self._checkpoint(final=True, **(ending or self._ending()))
+        return None if still_ours else Blocked("another process has taken over the load", pause=START_SECONDS)
+
+    def _work(self) -> Iterator[Group]:
+        state = self._load.state
+        for at, records in self._outstanding.items():
+            staged = state.objects[at]
+            doubtful = as_mask(state.doubtful.get(at, []), staged.records)
+            for numbers, chunk in chosen_lines(self._load, staged, records):
+                lines = chunk.to_pylist()
+                if self._deleting:
+                    lines = [self._sender.requests.delete_record(line) for line in lines]
+                for batch in self._batches(list(zip(numbers.tolist(), lines, strict=True))):
+                    if self._sender.halt.is_set():
+                        return
+                    yield Group(at, batch, bool(doubtful[batch[0][0]]))
+
+    def _batches(self, records: list[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
+        batch: list[tuple[int, bytes]] = []
+        size, room = 0, 0.0
+        for record in records:
+            if has_condition(record[1]):
+                yield [record]
+                continue
+            if not batch:  # a quarter of a second's worth, so that a slow rate is still a steady one
+                size, room = 0, min(_BATCH_BYTES, self._pacer.rate / 4 * UNIT_BYTES)
+            batch.append(record)
+            size += max(len(record[1]), UNIT_BYTES)
+            if len(batch) == _BATCH_RECORDS or size >= room:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _take_stock(self) -> None:
+        load, now = self._load, self._load.aws.now()
+        out_of_time = any(limit is not None and now >= limit for limit in (self._expires, load.state.deadline))
+        if not self._checkpoint(final=False) or load.state.stop or out_of_time or admission.admit(load, ""):
+            self._sender.halt.set()
+        with suppress(*AWS_ERRORS):
+            self._pacer.follow(describe(load.aws.dynamodb, load.plan.table.name))
+        rate = self._done / (time.monotonic() - self._began)
+        left = wording.span((self._total - self._done) / rate) if rate else "no end"
+        self._on_share(self._done / self._total)
+        log.info(
+            "%s",
+            f"{self._done / self._total:.0%}, {self._done:,} of {self._total:,} records, "
+            f"{rate:,.0f} a second, about {left} left.",
+        )
+
+    def _ending(self) -> dict[str, Any]:
+        sender = self._sender
+        if self._done == self._total:
+            return {"status": "COMPLETED"}
+        unsure = {} if self._deleting else self._outstanding
+        if sender.failure:
+            code = error_code(sender.failure)
+            stop = Stop(
+                f"A direct write failed with {code}.",
+                f"Check the table and the caller's rights to write to it. {THEN_RESUME}",
+            )
+            return {"status": "FAILED", "code": code, "step": "stop", "stop": stop, "doubtful": unsure}
+        if sender.struggle:
+            return {"status": "PAUSED", "code": sender.struggle, "step": "wait", "doubtful": unsure}
+        return {"status": "INTERRUPTED", "doubtful": unsure}
+
+    def _checkpoint(self, *, final: bool, **ending: Any) -> bool:
+        """False if another process has closed this stretch."""
+        load = self._load
+        settled: defaultdict[int, list[int]] = defaultdict(list)
+        unwritten = Unwritten()
+        for group in self._groups:
+            settled[group.origin] += group.settled
+            if group.condition_failed:
+                unwritten.condition_failed[group.origin].extend(group.condition_failed)
+            if group.rejected:
+                unwritten.rejected[group.origin] |= group.rejected
+        fields = {
+            "settled": {at: ranges.of(numbers) for at, numbers in settled.items() if numbers},
+            "usage": Usage(write_units=sum(group.units for group in self._groups)),
+            **unwritten.store(load, f"{self._token}-{len(load.journal.entries)}"),
+        }
+        self._groups = []
+        load.record_throttles()
+        while (active := load.state.active) and active.intent.token == self._token:
+            if load.append(Outcome, token=self._token, final=final, **fields, **ending):
+                return True
+        return False

@@ -1,0 +1,91 @@
+"""The checks before every start: old data must not overwrite new, and fingerprints must still be true."""
+
+from dynamodb_bulk.core.formats.journal import Stop
+from dynamodb_bulk.core.formats.ledger import Ledger, change_ledger
+from dynamodb_bulk.core.load import turns
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.spill import spill_folder
+from dynamodb_bulk.core.table import describe
+
+_STAGE_AGAIN = "Clear the stage task, or run the load again, so that it is compared with the table as it is now."
+
+
+def admit(load: Load, token: str) -> Stop | str | None:
+    """Take or renew the table's turn. Gives a `Stop`, the reason to wait, or None when the load may write."""
+    plan, options = load.plan, load.options
+    me = turns.waiter_for(plan, options, backfill=load.state.backfill)
+    harmless: set[str] = set()
+
+    def change(ledger: Ledger) -> Stop | str | None:
+        if reason := turns.obstacle(ledger, me, load.aws):
+            turns.enqueue(ledger, me)
+            return reason
+        if stop := _too_late(ledger, load) or _stale(ledger, load, harmless):
+            return stop
+        turns.take(ledger, me, plan, token, load.aws.now())
+        return None
+
+    return change_ledger(load.folder.parent, change)
+
+
+def step_back(load: Load) -> None:
+    """Return to the queue after the service has turned a start away."""
+
+    def change(ledger: Ledger) -> None:
+        turns.leave(ledger, load.plan.id, load.aws.now())
+        turns.enqueue(ledger, turns.waiter_for(load.plan, load.options, backfill=load.state.backfill))
+        if not load.state.outcomes:  # it has written nothing, so it makes no other load late
+            ledger.loads = [each for each in ledger.loads if each.id != load.plan.id]
+
+    change_ledger(load.folder.parent, change)
+
+
+def same_table(load: Load) -> Stop | None:
+    found = describe(load.aws.dynamodb, load.plan.table.name)
+    if (found.get("TableId") or str(found["CreationDateTime"])) == load.plan.table.id:
+        return None
+    return Stop(
+        f"{found['TableArn']} is not the table that the load was staged for: that one has been created again, or is in "
+        f"another account or Region ({load.plan.table.arn}).",
+        "Check the connection and the Region. If the table is new, stage again.",
+    )
+
+
+def _too_late(ledger: Ledger, load: Load) -> Stop | None:
+    plan, options = load.plan, load.options
+    if not plan.replaces or options.allow_out_of_order:
+        return None
+    for other in (*ledger.loads, *ledger.latest.values()):
+        if other.feed == plan.feed and other.place > plan.place:
+            return Stop(
+                f'A later load of the feed "{plan.feed}" has started ({other.id}, for {other.place[0]}), and this one '
+                f"(for {plan.place[0]}) would replace its items with older data.",
+                'Load with if_item_exists="newer", which is safe in any order. If the two hold different keys, or the '
+                "older data is wanted, set allow_out_of_order and resume.",
+            )
+    return None
+
+
+def _stale(ledger: Ledger, load: Load, harmless: set[str]) -> Stop | None:
+    plan, changes = load.plan, load.plan.changes
+    if changes is None or not (plan.unchanged or load.options.delete_missing):
+        return None
+    baseline = ledger.baselines.get(plan.feed)
+    if (baseline.load if baseline else None) != changes.baseline or ledger.forgotten > changes.as_of:
+        return Stop("The feed's baseline has moved since this load was staged.", _STAGE_AGAIN)
+    for other in ledger.loads:
+        if other.sequence <= changes.as_of or other.id in (plan.id, *changes.known, *harmless):
+            continue
+        if other.feed == plan.feed or _disturbs(other.id, load):
+            return Stop(
+                f"{other.id} has written to the table since this load was staged, and moved its baseline.", _STAGE_AGAIN
+            )
+        harmless.add(other.id)
+    return None
+
+
+def _disturbs(other: str, load: Load) -> bool:
+    from dynamodb_bulk.core.keys.history import disturbs  # Polars is rarely needed here
+
+    with spill_folder(load.options.spill_folder) as spill:
+        return disturbs(other, load.folder, load.plan, spill)

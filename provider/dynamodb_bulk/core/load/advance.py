@@ -1,0 +1,285 @@
+"""`advance` moves a load on until it has to wait, is done or has stopped. Every task and command goes through it."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from dynamodb_bulk.core import ranges
+from dynamodb_bulk.core.aws import AWS_ERRORS, DENIED, Aws, error_code, is_passing
+from dynamodb_bulk.core.direct import engine
+from dynamodb_bulk.core.errors import BulkLoadError
+from dynamodb_bulk.core.formats import journal as entries
+from dynamodb_bulk.core.formats.journal import Stop
+from dynamodb_bulk.core.load import bulk, ending, read_back, turns
+from dynamodb_bulk.core.load.bulk import Blocked
+from dynamodb_bulk.core.load.decision import Action, BackOff, decide
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.receipt import Receipt, receipt_of
+from dynamodb_bulk.core.load.state import Attempt
+from dynamodb_bulk.core.load.waiting import Observed, Queue, Wait, Watcher, interrupt, sample_of
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.s3 import Access
+from dynamodb_bulk.core.service.api import Operation
+from dynamodb_bulk.core.service.failures import THEN_RESUME
+from dynamodb_bulk.core.wording import span
+
+log = logging.getLogger(__name__)
+_MANIFEST_POLLS = 4  # the manifest is written after the operation ends
+
+
+class OutOfTimeError(BulkLoadError):
+    """The caller's own time is up. Its operation has been cancelled, and another try continues the load."""
+
+
+def _ignore(*_: Any) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """Who is moving the load on."""
+
+    name: str
+    mark: str = ""
+    attempt: int = 0
+    resumes: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    backfill: bool = False
+    expires: float | None = None
+    first_round_only: bool = False
+    on_open: Callable[[Load], object] = _ignore
+    on_stall: Callable[[str, Receipt | None], object] = _ignore
+    on_share: Callable[[float], object] = _ignore
+    to_volume: ending.VolumeUpload | None = None
+
+
+def advance(aws: Aws, uri: str, caller: Caller, observed: Observed | None = None) -> Wait | Receipt:
+    """A receipt is "complete", "incomplete", or "running" if the caller only wanted the first round."""
+    observed, options = observed or Observed(), Options.of(caller.options, partial=True)
+    load = None
+    try:
+        load = Load.open(aws, uri, options.staging_bucket_owner)
+        caller.on_open(load)
+        return _Advance(load, caller, observed).run()
+    except AWS_ERRORS as error:
+        active = load.state.active if load else None
+        # While an operation runs, lost rights may be a role being rotated, and failing would leave it unwatched.
+        if not is_passing(error) and not (error_code(error) in DENIED and (observed.arn or (active and active.arn))):
+            raise
+        options, now = load.options if load else options, aws.now()
+        since = observed.trouble_since or now
+        if now - since >= options.cancel_stalled_after.total_seconds() or now >= (caller.expires or now + 1):
+            raise
+        reason = f"A call to AWS failed with {error_code(error)}; trying again."
+        overdue = now - since >= options.stall_after.total_seconds()
+        if overdue and not observed.trouble_alerted:
+            caller.on_stall(
+                f"Calls to AWS have failed for {span(now - since)}, the last with {error_code(error)}.", None
+            )
+        aws.reconnect()
+        interval = options.poll_interval.total_seconds()
+        return Wait(
+            load=uri,
+            reason=reason,
+            until=now + min(max(interval, (now - since) / 4), max(interval, 120)),
+            interval=interval,
+            access=load.folder.access if load else Access.to_staging(options),
+            arn=active.arn if active else observed.arn,
+            trouble_since=since,
+            trouble_alerted=overdue,
+        )
+
+
+def run_to_end(aws: Aws, uri: str, caller: Caller, on_wait: Callable[[Watcher], object] = _ignore) -> Receipt:
+    """`advance`, waiting in this process."""
+    observed = None
+    while isinstance(step := advance(aws, uri, caller, observed), Wait):
+        log.info("%s", step.reason)
+        watcher = Watcher(aws, step, log.info, caller.on_share)
+        on_wait(watcher)
+        while not watcher.is_over():
+            time.sleep(watcher.pause())
+        observed = watcher.observed()
+    return step
+
+
+class _Advance:
+    def __init__(self, load: Load, caller: Caller, observed: Observed) -> None:
+        self._load, self._caller, self._observed = load, caller, observed
+        self._expires = load.attach(
+            caller.name,
+            mark=caller.mark,
+            attempt=caller.attempt,
+            resumes=caller.resumes,
+            options=caller.options,
+            backfill=caller.backfill,
+            expires=caller.expires,
+        ).expires
+
+    def run(self) -> Wait | Receipt:
+        load, observed = self._load, self._observed
+        if observed.throttles:
+            load.record(entries.Throttled, throttles=observed.throttles)
+        if observed.samples and (active := load.state.active) and active.arn == observed.arn:
+            load.append(entries.Progressed, token=active.intent.token, samples=observed.samples)
+        while not (result := self._step()):
+            pass
+        if isinstance(result, Blocked):
+            result = self._queue(result)
+        if isinstance(result, Wait):
+            if self._expires is not None and load.aws.now() >= self._expires:
+                self._give_up()
+            load.record_throttles()
+        return result
+
+    def _step(self) -> Wait | Receipt | Blocked | None:
+        load, caller, state = self._load, self._caller, self._load.state
+        if self._should_settle_doubt():
+            read_back.settle_doubt(load)
+            return None
+        match decide(state, load.aws.now(), first_round_only=caller.first_round_only):
+            case Stop() as stop:
+                load.append(entries.Stopped, stop=stop)
+            case BackOff(until):
+                if state.waiting:
+                    self._alert_if_stalled(state.waiting.at, f"The load has been held up by {state.waiting.reason}")
+                return self._wait(f"Trying again in {span(until - load.aws.now())}.", until)
+            case Action.FOLLOW if state.active:
+                return self._follow(state.active)
+            case Action.RECOVER if state.active:
+                return (bulk.recover if state.active.intent.request else engine.close_orphan)(load, state.active)
+            case Action.SEND | Action.DELETE if self._expires is not None and load.aws.now() >= self._expires:
+                self._give_up()
+            case Action.SEND if load.options.engine == "bulk":
+                return bulk.send(load)
+            case Action.SEND | Action.DELETE as action:
+                return engine.write(
+                    load, deleting=action is Action.DELETE, expires=self._expires, on_share=caller.on_share
+                )
+            case Action.HAND_OVER:
+                load.record_throttles()
+                return receipt_of(load.state, load.uri) if load.append(entries.HandedOver) else None
+            case Action.COMPLETE:
+                return ending.complete(load)
+            case Action.END:
+                return ending.wrap_up(load, caller.to_volume)
+        return None
+
+    def _should_settle_doubt(self) -> bool:
+        """With `read_back="all"` the items are read anyway, so reading them first saves writing them twice."""
+        state = self._load.state
+        if state.options.read_back != "all" or state.active or not state.outcomes:
+            return False
+        return (
+            state.outcomes[-1].token is not None
+            and bool(state.attempts[-1].arn)
+            and bool(read_back.doubtful_records(self._load))
+        )
+
+    def _follow(self, attempt: Attempt) -> Wait | None:
+        load, now = self._load, self._load.aws.now()
+        assert attempt.arn
+        interval = load.options.poll_interval.total_seconds()
+        operation = load.api.describe(attempt.arn)
+        if operation is None:
+            if now < attempt.started_at + 3600:  # too young to be forgotten: it is not visible yet
+                return self._wait("The service does not list the operation yet.", now + interval)
+            bulk.settle_unknown(load, attempt)
+            return None
+        if operation.running:
+            return self._watch(attempt, operation)
+        output = bulk.output_of(load, attempt)[1]
+        if not output.has_manifest and (operation.processed or not operation.code):
+            if attempt.seen_ended_at is None:
+                load.append(entries.Progressed, token=attempt.intent.token, samples=[], ended=True)
+                return None
+            if now < attempt.seen_ended_at + _MANIFEST_POLLS * interval:
+                return self._wait("Waiting for the manifest.", now + interval)
+        bulk.settle(load, attempt, operation, output)
+        return None
+
+    def _watch(self, attempt: Attempt, operation: Operation) -> Wait | None:
+        load, state, now = self._load, self._load.state, self._load.aws.now()
+        if sample := sample_of(operation, attempt.samples[-1] if attempt.samples else None, now):
+            load.append(entries.Progressed, token=attempt.intent.token, samples=[sample])
+            if load.state.active is not attempt:
+                return None
+        patience = load.options.cancel_stalled_after.total_seconds()
+        flat_since = max(attempt.moved_at, state.resumed_at)
+        if not state.stop and now - flat_since >= patience:
+            cause = f"The operation made no progress for {span(patience)}, and was cancelled since it locks the table."
+            load.append(
+                entries.Stopped,
+                stop=Stop(cause, f"Check the rights on the output location and on the KMS keys. {THEN_RESUME}"),
+            )
+            return None
+        if state.stop and operation.status == "IN_PROGRESS":
+            interrupt(load.aws, load.folder, operation.arn, "the load has stopped")
+            load.journal.refresh()
+        alert_at = self._alert_if_stalled(flat_since, f"{operation.arn} has made no progress")
+        return self._wait(
+            "Waiting for the operation to be cancelled." if state.stop else "Waiting for the operation.",
+            alert_at if state.stop else min(alert_at, flat_since + patience),
+            arn=operation.arn,
+            records=sum(ranges.count(each.records) for each in attempt.intent.sent),
+            last=attempt.samples[-1] if attempt.samples else None,
+        )
+
+    def _queue(self, blocked: Blocked) -> Wait:
+        load, options = self._load, self._load.options
+        if not load.state.waiting:
+            load.record(entries.Waiting, reason=blocked.reason)
+        assert load.state.waiting
+        until = self._alert_if_stalled(
+            load.state.waiting.at, f"The load has been waiting for {load.plan.table.name} ({blocked.reason})"
+        )
+        if blocked.pause:
+            return self._wait(f"Waiting: {blocked.reason}.", min(until, load.aws.now() + blocked.pause))
+        me = turns.waiter_for(load.plan, options, backfill=load.state.backfill)
+        return self._wait(
+            f"Waiting: {blocked.reason}.",
+            until,
+            queue=Queue(me, load.plan.table.name, options.tier if blocked.by_service else None),
+        )
+
+    def _alert_if_stalled(self, since: float, what: str) -> float:
+        """Tell a person once for each stall. Gives the time at which to look again."""
+        load, now = self._load, self._load.aws.now()
+        limit = load.options.stall_after.total_seconds()
+        if now < since + limit:
+            return since + limit
+        if load.state.alerted_since != since:
+            log.warning("%s for %s.", what, span(now - since))
+            self._caller.on_stall(f"{what} for {span(now - since)}.", receipt_of(load.state, load.uri))
+            load.record(entries.Stalled, since=since)
+        return now + limit
+
+    def _wait(self, reason: str, until: float, **what: Any) -> Wait:
+        load = self._load
+        limits = [
+            each for each in (self._expires, None if load.state.stop else load.state.deadline) if each is not None
+        ]
+        wait = Wait(
+            load=load.uri,
+            reason=reason,
+            until=until,
+            interval=load.options.poll_interval.total_seconds(),
+            access=load.folder.access,
+            **what,
+        )
+        return replace(wait, until=min(until, *limits), expires=min(limits)) if limits else wait
+
+    def _give_up(self) -> None:
+        load = self._load
+        active = load.state.active
+        if active and active.intent.request:
+            interrupt(load.aws, load.folder, active.arn, "the task timed out")
+        else:
+            turns.release(load.folder.parent, load.plan.id, load.aws.now())
+        raise OutOfTimeError(
+            f"The task's time ran out, and its operation was cancelled. Another try continues {load.uri}."
+        )

@@ -1,0 +1,64 @@
+"""Making a complete load's fingerprints the baseline of its feed."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core.formats.arrow_files import read_batches, read_rows, write_table
+from dynamodb_bulk.core.formats.ledger import Baseline, Fingerprints, Ledger, change_ledger, read_ledger
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.unwritten import unwritten_records
+from dynamodb_bulk.core.storage import MissingError
+
+
+def commit_baseline(load: Load) -> None:
+    """Safe to repeat, and to skip: without it, the next load sends this one's keys again."""
+    plan, changes, table_folder = load.plan, load.plan.changes, load.folder.parent
+    if changes is None or not _supersedes(load, read_ledger(table_folder)):
+        return
+    try:
+        files = _stored_fingerprints(load)
+    except MissingError:
+        return
+    ours = Baseline(plan.id, plan.table.id, changes.as_of, changes.full_at, list(load.options.ignore_changes), files)
+
+    def change(ledger: Ledger) -> Baseline | None:
+        before = ledger.baselines.get(plan.feed)
+        if not _supersedes(load, ledger):
+            return None if before and before.load == plan.id else ours
+        ledger.baselines[plan.feed] = ours
+        return before
+
+    if obsolete := change_ledger(table_folder, change):
+        table_folder.delete(each.name for each in obsolete.files)
+
+
+def _supersedes(load: Load, ledger: Ledger) -> bool:
+    """A baseline that was staged later knows of every load that this one knew of, and more."""
+    assert load.plan.changes
+    current = ledger.baselines.get(load.plan.feed)
+    return current is None or (current.load != load.plan.id and current.as_of <= load.plan.changes.as_of)
+
+
+def _stored_fingerprints(load: Load) -> list[Fingerprints]:
+    """Beside the ledger, where no lifecycle rule for loads reaches them, and without the rows that were not written."""
+    assert load.plan.changes
+    folder, files = load.folder, []
+    unwritten = [
+        read_rows(folder, load.plan.objects[at].index, numbers, ["key"])["key"]
+        for at, numbers in unwritten_records(load).items()
+    ]
+    keys: Any = pa.chunked_array([chunk for each in unwritten for chunk in each.chunks], pa.binary())
+    for name, rows in load.plan.changes.fingerprints.items():
+        target = f"fingerprints/{load.plan.id}/{name.rpartition('/')[2]}"
+        if len(keys) and rows:
+            table = pa.Table.from_batches(list(read_batches(folder, name, rows=rows)))
+            column = table.schema.get_field_index("fingerprint")
+            unconfirmed = pc.is_in(table["key"], value_set=keys.cast(table["key"].type))
+            kept = pc.if_else(unconfirmed, pa.scalar(None, table["fingerprint"].type), table["fingerprint"])
+            stored = write_table(folder.parent, target, table.set_column(column, "fingerprint", kept))
+        else:
+            stored = folder.parent.copy(target, folder, folder.stat(name))
+        files.append(Fingerprints(target, stored.etag, rows))
+    return files

@@ -1,0 +1,214 @@
+"""The bulk engine: start an operation, find it again, and settle it when it has ended."""
+
+import logging
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from dynamodb_bulk.core import ranges
+from dynamodb_bulk.core.aws import error_code, is_passing
+from dynamodb_bulk.core.formats.journal import Abandoned, Intent, Outcome, Started, Step, Stop, Stopped, Usage
+from dynamodb_bulk.core.formats.ledger import read_ledger
+from dynamodb_bulk.core.load import admission, turns
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.inputs import next_input
+from dynamodb_bulk.core.load.reconcile import Reconciled, Reconciler
+from dynamodb_bulk.core.load.state import Attempt
+from dynamodb_bulk.core.s3 import Access, S3Folder
+from dynamodb_bulk.core.service import failures
+from dynamodb_bulk.core.service.api import Operation, start_request
+from dynamodb_bulk.core.service.output import Output
+from dynamodb_bulk.core.storage import MissingError
+from dynamodb_bulk.core.wording import counted
+
+log = logging.getLogger(__name__)
+_BUSY = ("ResourceInUseException", "LimitExceededException")
+_FRESH_TURN = 30  # seconds
+_HISTORY = 89 * 86_400  # the service forgets an operation after 90 days
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    reason: str
+    by_service: bool = False
+    pause: float = 0  # if set, only time can lift it
+
+
+def send(load: Load) -> Blocked | None:
+    """Journal an intent for the next outstanding records, and start it."""
+    name = f"{len(load.state.attempts) + 1}-{secrets.token_hex(4)}"
+    token, began = f"{load.plan.id}-{name}", load.aws.now()
+    if verdict := admission.same_table(load) or admission.admit(load, token):
+        return refuse(load, verdict)
+    try:
+        source, sent, built = next_input(load, name)
+    except MissingError as error:
+        return refuse(load, Stop(f"The input cannot be sent: {error}", "Stage again; what has landed stays."))
+    output, options, place = _output_folder(load, name), load.options, load.plan.in_place
+    request = start_request(
+        load.plan.table.name,
+        source=source,
+        input_format=place.format if place else "DYNAMODB_JSON",
+        compression=place.compression if place and not built else "ZSTD",
+        output=(output.bucket, output.prefix, output.access.owner),
+        tier=options.tier,
+        max_write_units=options.max_write_units,
+        token=token,
+        sse=options.sse,
+        kms_key_id=options.sse_kms_key_id,
+    )
+    if not load.append(Intent, token=token, request=request, sent=sent, folder=built):
+        return None
+    assert load.state.active
+    return _start(load, load.state.active.intent, admitted=load.aws.now() - began < _FRESH_TURN)
+
+
+def recover(load: Load, attempt: Attempt) -> Blocked | None:
+    """For an intent without an ARN: the start may have happened, so look before anything else starts."""
+    intent, now = attempt.intent, load.aws.now()
+    # Read first: if the turn was over by then, so was any start that the lookup could miss.
+    turn = read_ledger(load.folder.parent).turn
+    under_way = turn is not None and turn.token == intent.token and now < turn.at + turns.START_SECONDS
+    if found := load.api.find(intent.token, intent.at):
+        _note_start(load, intent, found)
+    elif now - intent.at > _HISTORY:
+        settle_unknown(load, attempt)
+    elif not load.state.stop and (under_way or _still_wanted(load, intent)):
+        return _start(load, intent, admitted=False)
+    elif under_way:
+        return Blocked("a start may still be under way", pause=load.options.poll_interval.total_seconds())
+    else:
+        load.append(Abandoned, token=intent.token)
+    return None
+
+
+def refuse(load: Load, verdict: Stop | str) -> Blocked | None:
+    if isinstance(verdict, str):
+        return Blocked(verdict)
+    load.append(Stopped, stop=verdict)
+    return None
+
+
+def output_of(load: Load, attempt: Attempt) -> tuple[S3Folder, Output]:
+    assert attempt.intent.request
+    assert attempt.arn
+    where = attempt.intent.request["OutputS3Configuration"]
+    folder = S3Folder(
+        load.aws.s3, f"s3://{where['S3Bucket']}/{where['S3KeyPrefix']}", Access(where.get("S3BucketOwner"))
+    )
+    return folder, Output(folder, attempt.arn)
+
+
+def settle(load: Load, attempt: Attempt, operation: Operation, output: Output) -> None:
+    intent, state = attempt.intent, load.state
+    assert intent.request
+    bucket, version = intent.request["InputS3Configuration"]["S3Bucket"], load.options.version_attribute
+    found = Reconciler(operation, bucket, intent.sent, state.doubtful, version).run(output)
+    sent, settled = (
+        sum(ranges.count(each.records) for each in intent.sent),
+        sum(map(ranges.count, found.settled.values())),
+    )
+    step, stop = _step_after(load, attempt, operation, found, leftover=settled < sent)
+    if operation.table.get("TableId", load.plan.table.id) != load.plan.table.id:
+        found, step = Reconciled(), "stop"
+        stop = Stop("The operation wrote to a table that was created after the load was staged.", "Stage again.")
+    counts = found.unwritten.store(load, intent.token.removeprefix(f"{load.plan.id}-"))
+    facts = {
+        "status": operation.status,
+        "code": operation.code,
+        "message": operation.message,
+        "usage": _usage(operation),
+    }
+    evidence = {"settled": found.settled, "doubtful": found.doubtful, "findings": found.findings}
+    if load.append(Outcome, token=intent.token, step=step, stop=stop, **facts, **evidence, **counts):
+        ending = operation.status + (f" ({operation.code})" if operation.code else "")
+        log.info(
+            "%s",
+            " ".join(
+                [f"The operation ended {ending}: {settled:,} of {counted(sent, 'record')} settled.", *found.findings]
+            ),
+        )
+
+
+def settle_unknown(load: Load, attempt: Attempt) -> None:
+    doubtful = {each.origin: each.records for each in attempt.intent.sent}
+    finding = "The service no longer knows the operation."
+    load.append(
+        Outcome, token=attempt.intent.token, status="UNKNOWN", doubtful=doubtful, findings=[finding], step="resubmit"
+    )
+
+
+def _still_wanted(load: Load, intent: Intent) -> bool:
+    """A request is repeated as it was written, unless the options or the rows to send have changed since."""
+    assert intent.request
+    options, state = load.options, load.state
+    asked = (intent.request["PerformanceTier"], intent.request.get("MaxWriteRequestUnits"))
+    return (
+        options.engine == "bulk" and asked == (options.tier, options.max_write_units) and state.resumed_at < intent.at
+    )
+
+
+def _start(load: Load, intent: Intent, *, admitted: bool) -> Blocked | None:
+    assert intent.request
+    if not admitted and (verdict := admission.same_table(load) or admission.admit(load, intent.token)):
+        return refuse(load, verdict)
+    try:
+        operation = load.api.start(intent.request)
+    except ClientError as error:
+        if is_passing(error):
+            raise
+        # Another process with another principal may have started this very intent a moment ago.
+        if found := load.api.find(intent.token, intent.at):
+            _note_start(load, intent, found)
+            return None
+        admission.step_back(load)
+        code, message = error_code(error), error.response["Error"].get("Message", "")
+        if code in _BUSY:
+            return Blocked(message.partition(", please")[0], by_service=True)
+        load.append(Abandoned, token=intent.token, stop=failures.refused_start(code, message))
+        return None
+    _note_start(load, intent, operation)
+    return None
+
+
+def _note_start(load: Load, intent: Intent, operation: Operation) -> None:
+    if load.append(Started, token=intent.token, arn=operation.arn):
+        records = sum(ranges.count(each.records) for each in intent.sent)
+        verb = "Resubmitting" if load.state.failures else "Sending"
+        log.info(
+            "%s %s in %s: %s", verb, counted(records, "record"), counted(len(intent.sent), "object"), operation.arn
+        )
+    turns.note_start(load.folder.parent, intent.token, operation.arn)
+
+
+def _step_after(
+    load: Load, attempt: Attempt, operation: Operation, found: Reconciled, *, leftover: bool
+) -> tuple[Step, Stop | None]:
+    if found.foreign:
+        return "stop", Stop(
+            f"The service loaded {counted(found.foreign, 'object')} that someone else put into the load's input.",
+            "See the manifest for which, and what they wrote. Resuming sends this load's rows again from a new folder.",
+        )
+    if not leftover:
+        return "continue", None
+    if operation.status != "CANCELLED":
+        return failures.step_for(operation.code, operation.message, divisible=len(attempt.intent.sent) > 1)
+    if operation.arn in load.state.interrupted or load.state.resumed_at > operation.ended_at:
+        return "continue", None
+    return "stop", Stop("Someone cancelled the operation.", "To finish the load, resume it.")
+
+
+def _output_folder(load: Load, name: str) -> S3Folder:
+    options = load.options
+    if options.output:
+        return S3Folder(load.aws.s3, f"{options.output}{load.plan.id}/{name}/", Access(options.output_bucket_owner))
+    return load.folder.at(f"{load.uri}output/{name}/")
+
+
+def _usage(operation: Operation) -> Usage:
+    usage: dict[str, Any] = next(iter(operation.description.get("BulkOperationUsage", ())), {})
+    kinds = ("GlobalSecondaryIndexes", "LocalSecondaryIndexes", "VectorIndexes")
+    indexes = {name: each.get("BulkPutBytes", 0) for kind in kinds for name, each in usage.get(kind, {}).items()}
+    return Usage(usage.get("BulkPutBytes", 0), indexes)

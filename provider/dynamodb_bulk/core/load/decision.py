@@ -1,0 +1,83 @@
+"""What a load does next. Nothing here reads or writes."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from dynamodb_bulk.core.formats.journal import Stop
+from dynamodb_bulk.core.load.state import State
+from dynamodb_bulk.core.service.failures import THEN_RESUME
+from dynamodb_bulk.core.wording import counted, span
+
+_LONGEST_BACKOFF = 240  # seconds; within the time for which a load keeps its turn
+
+
+class Action(Enum):
+    FOLLOW = auto()  # an operation has an ARN and no outcome
+    RECOVER = auto()  # an intent has no ARN
+    SEND = auto()
+    DELETE = auto()
+    HAND_OVER = auto()
+    COMPLETE = auto()
+    END = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class BackOff:
+    until: float
+
+
+def decide(state: State, now: float, *, first_round_only: bool = False) -> Action | BackOff | Stop:
+    """A `Stop` is one that has yet to be journalled."""
+    if state.completed:
+        return Action.END
+    puts, deletes = state.count_outstanding(), state.count_outstanding(deletes=True)
+    if not state.stop and (puts or deletes) and state.deadline is not None and now >= state.deadline:
+        return Stop("The load's deadline has passed.", "Resume the load, which gives it its time again.")
+    if state.active:
+        return Action.FOLLOW if state.active.arn else Action.RECOVER
+    too_many_rejects = state.rejected > state.options.max_rejects.of(state.plan.read)
+    # A stop does not matter once every row has landed all the same, but one that came before any start does.
+    if not (puts or deletes or too_many_rejects) and (state.outcomes or not state.stop):
+        return Action.COMPLETE
+    if state.stop:
+        return Action.END
+    if too_many_rejects and not puts:
+        return Stop(
+            f"{counted(state.rejected, 'row was', 'rows were')} rejected, "
+            f"more than max_rejects={state.options.max_rejects}.",
+            "Every other row is settled. Fix the rejects and load that folder, or resume with a higher max_rejects.",
+        )
+    if stop := _exhausted(state, now):
+        return stop
+    if first_round_only and state.failures:
+        return Action.HAND_OVER
+    last = state.outcomes[-1] if state.outcomes else None
+    if last and (tries := state.pauses if last.step == "wait" else state.failures if last.step == "resubmit" else 0):
+        until = last.at + min(state.options.poll_interval.total_seconds() * 2 ** min(tries - 1, 20), _LONGEST_BACKOFF)
+        if now < until:
+            return BackOff(until)
+    return Action.SEND if puts else Action.DELETE
+
+
+def _exhausted(state: State, now: float) -> Stop | None:
+    if not state.outcomes:
+        return None
+    last, options = state.outcomes[-1], state.options
+    ending = " ".join([f"The last ended {last.code or last.status}.", *last.findings])
+    if last.step == "resubmit" and state.failures >= options.max_rounds:
+        return Stop(
+            f"Rows are left after {counted(state.failures, 'round')} (max_rounds). {ending}",
+            "Resume the load for as many rounds again.",
+        )
+    # The first round is exempt: one lost manifest says nothing about whether another try would work.
+    if last.step == "resubmit" and state.failures > 1 and not last.settled:
+        return Stop(
+            f"A resubmission settled no row. {ending}",
+            f"The service's message is in the journal; mend its cause. {THEN_RESUME}",
+        )
+    patience = options.cancel_stalled_after.total_seconds()
+    if last.status == "PAUSED" and state.waiting and now - state.waiting.at >= patience:
+        return Stop(
+            f"The table has taken no write for {span(patience)}.", f"Give it more write capacity. {THEN_RESUME}"
+        )
+    return None

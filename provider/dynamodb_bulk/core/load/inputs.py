@@ -1,0 +1,126 @@
+"""A load's records, read again from where they were staged, and the input of its next operation."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dynamodb_bulk.core import ranges
+from dynamodb_bulk.core.formats import objects
+from dynamodb_bulk.core.formats.journal import Sent
+from dynamodb_bulk.core.formats.plan import StagedObject
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.ranges import Ranges
+from dynamodb_bulk.core.s3 import Access, S3Folder
+from dynamodb_bulk.core.service import quotas
+from dynamodb_bulk.core.service.api import Place
+from dynamodb_bulk.core.sources.as_service import read_records
+from dynamodb_bulk.core.threads import in_threads
+from dynamodb_bulk.core.values import texts
+from dynamodb_bulk.core.wording import counted
+
+log = logging.getLogger(__name__)
+Numbers = np.ndarray[Any, Any]
+_IN_PLACE_CHUNK = 64
+
+
+def home(load: Load) -> S3Folder:
+    """The folder that the names of the plan's objects are relative to."""
+    if place := load.plan.in_place:
+        return S3Folder(load.aws.s3, f"s3://{place.bucket}/", Access(load.options.input_bucket_owner))
+    return load.folder
+
+
+def as_mask(records: Ranges, total: int) -> Numbers:
+    mask = np.zeros(total, bool)
+    for start, end in records:
+        mask[start:end] = True
+    return mask
+
+
+def as_ranges(numbers: Numbers) -> Ranges:
+    """From sorted, distinct record numbers."""
+    if not len(numbers):
+        return []
+    breaks = np.flatnonzero(np.diff(numbers) != 1)
+    starts, lasts = numbers[np.append(0, breaks + 1)], numbers[np.append(breaks, -1)]
+    return list(zip(starts.tolist(), (lasts + 1).tolist(), strict=True))
+
+
+def chosen_lines(load: Load, staged: StagedObject, records: Ranges) -> Iterator[tuple[Numbers, pa.Array]]:
+    """These records of an object, in chunks, with their numbers."""
+    wanted, start = as_mask(records, staged.records), 0
+    for lines in _lines(load, staged):
+        chosen = wanted[start : start + len(lines)]
+        if chosen.any():
+            yield np.flatnonzero(chosen) + start, lines if chosen.all() else lines.filter(chosen)
+        start += len(lines)
+
+
+def chosen_documents(
+    load: Load, staged: StagedObject, records: Ranges
+) -> Iterator[tuple[bytes, dict[str, Any] | None]]:
+    """The same one by one, as text and, where it can be read, as DynamoDB JSON."""
+    if load.plan.in_place:
+        yield from itertools.compress(_in_place_records(load, staged), as_mask(records, staged.records))
+        return
+    for _, lines in chosen_lines(load, staged, records):
+        yield from ((line, msgspec.json.decode(line)) for line in lines.to_pylist())
+
+
+def next_input(load: Load, name: str) -> tuple[Place, list[Sent], str | None]:
+    """The input of the next operation: where it is, its objects, and the folder if one had to be built."""
+    state, place, source = load.state, load.plan.in_place, home(load)
+    outstanding = state.outstanding()
+    first = next(iter(outstanding))
+    prefix = place.prefix if place else state.objects[first].name.rpartition("/")[0] + "/"
+    neighbours = [at for at, each in enumerate(load.plan.objects) if each.name.startswith(prefix)]
+    left = [at for at in neighbours if at in outstanding]
+    numbers = quotas.operation_numbers((state.objects[at] for at in left), load.options.tier, state.most_objects)
+    chosen = [at for at, number in zip(left, numbers, strict=True) if number == 0]
+
+    untouched = all(not state.settled[at] and (at in outstanding or not state.objects[at].records) for at in neighbours)
+    expected = {(state.objects[at].name, state.objects[at].etag) for at in neighbours}
+    # The service loads whatever the prefix holds, so it is used as it stands only if that is exactly what was planned.
+    if untouched and chosen == left and {(each.name, each.etag) for each in source.list(prefix)} == expected:
+        sent = [
+            Sent(at, source.prefix + state.objects[at].name, state.objects[at].etag, outstanding.get(at, []))
+            for at in neighbours
+        ]
+        return (source.bucket, source.prefix + prefix, source.access.owner), sent, None
+
+    folder, built = load.folder, f"input/{name}/"
+    log.info("Preparing %s to send.", counted(sum(ranges.count(outstanding[at]) for at in chosen), "record"))
+
+    def build(at: int) -> Sent:
+        staged, target = (
+            state.objects[at],
+            f"{built}part-{at:06d}{'.ion.zst' if place and place.format == 'ION' else objects.SUFFIX}",
+        )
+        if not state.settled[at] and not place:
+            stored = folder.copy(target, source, staged.stored)
+        else:
+            chunks = (texts.content(lines) for _, lines in chosen_lines(load, staged, outstanding[at]))
+            stored = folder.write_chunks(target, objects.compressed(chunks))
+        return Sent(at, folder.prefix + target, stored.etag, outstanding[at])
+
+    return (folder.bucket, folder.prefix + built, folder.access.owner), list(in_threads(build, chosen)), built
+
+
+def _lines(load: Load, staged: StagedObject) -> Iterator[pa.Array]:
+    if not load.plan.in_place:
+        yield from objects.read_lines(load.folder, staged)
+        return
+    records = _in_place_records(load, staged)
+    while chunk := [text + b"\n" for text, _ in itertools.islice(records, _IN_PLACE_CHUNK)]:
+        yield texts.binary(chunk)
+
+
+def _in_place_records(load: Load, staged: StagedObject) -> Iterator[tuple[bytes, dict[str, Any] | None]]:
+    place: Any = load.plan.in_place
+    with home(load).open(staged.name, staged.etag) as stream:
+        yield from read_records(stream, staged.name, place.format, place.compression)

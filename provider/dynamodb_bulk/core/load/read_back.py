@@ -1,0 +1,119 @@
+"""Proving a load: consistent reads, compared by value with the hashes in `index/`."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from dynamodb_bulk.core import items, ranges
+from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.core.formats.arrow_files import read_batches
+from dynamodb_bulk.core.formats.journal import Outcome, ReadBack
+from dynamodb_bulk.core.load import admission
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.inputs import Numbers, as_mask, as_ranges
+from dynamodb_bulk.core.load.unwritten import unwritten_records
+from dynamodb_bulk.core.ranges import Ranges
+from dynamodb_bulk.core.service.reading import fetch
+from dynamodb_bulk.core.wording import counted
+
+log = logging.getLogger(__name__)
+_KEYS_AT_ONCE = 400  # 160 MB of the largest items
+
+
+def read_back(load: Load, size: int | Literal["all"]) -> None:
+    """Compare written items with the table, and journal the result. A mismatch is reported, never resent."""
+    _refuse_untimely(load)
+    state, unwritten = load.state, unwritten_records(load)
+    counts = [ranges.count(state.settled[at]) - len(unwritten.get(at, ())) for at in range(len(load.plan.objects))]
+    drawn = (
+        None
+        if size == "all" or size >= sum(counts)
+        else np.sort(np.random.default_rng().choice(sum(counts), size, replace=False))
+    )
+    found = {"missing": 0, "different": 0}
+
+    def mismatches() -> Iterator[bytes]:
+        for at, (count, end) in enumerate(zip(counts, np.cumsum(counts).tolist(), strict=True)):
+            written = as_mask(state.settled[at], state.objects[at].records)
+            written[unwritten.get(at, [])] = False
+            numbers = np.flatnonzero(written)
+            if drawn is not None:
+                numbers = numbers[drawn[drawn.searchsorted(end - count) : drawn.searchsorted(end)] - (end - count)]
+            for _, row, verdict in _compare(load, at, numbers):
+                if verdict:
+                    found[verdict] += 1
+                    key = items.key_from_text(row["key"], load.plan.table.key)
+                    yield (
+                        msgspec.json.encode(
+                            {"file": load.plan.files[row["file"]], "row": row["row"], "key": key, "item": verdict}
+                        )
+                        + b"\n"
+                    )
+
+    lines = mismatches()
+    first = next(lines, None)
+    file = first and load.folder.write_chunks(
+        f"read-back/{secrets.token_hex(4)}.jsonl", (line for part in ([first], lines) for line in part)
+    )
+    checked = sum(counts) if drawn is None else len(drawn)
+    load.record(ReadBack, checked=checked, file=file.name if file else None, **found)
+    log.info("Read back %s: %s missing, %s different.", counted(checked, "item"), found["missing"], found["different"])
+
+
+def doubtful_records(load: Load) -> dict[int, Ranges]:
+    """Outstanding records that may have been written."""
+    state = load.state
+    left = (
+        (at, ranges.difference(records, state.settled[at], state.objects[at].records))
+        for at, records in state.doubtful.items()
+    )
+    return {at: records for at, records in left if records and at < len(load.plan.objects)}
+
+
+def settle_doubt(load: Load) -> None:
+    """Count as written the doubtful records whose items are in the table, value for value."""
+    _refuse_untimely(load)
+    settled = {}
+    for at, records in doubtful_records(load).items():
+        numbers = np.flatnonzero(as_mask(records, load.state.objects[at].records))
+        if equal := [number for number, _, verdict in _compare(load, at, numbers) if not verdict]:
+            settled[at] = as_ranges(np.array(equal))
+    if load.append(Outcome, token=None, status="READ_BACK", settled=settled):
+        log.info("Found %s in the table that were in doubt.", counted(sum(map(ranges.count, settled.values())), "item"))
+
+
+def _refuse_untimely(load: Load) -> None:
+    if load.state.active:
+        raise RefusedError("The load has an operation that is not settled yet. Resume or cancel it first.")
+    if stop := admission.same_table(load):
+        raise RefusedError(stop.cause)
+
+
+def _compare(load: Load, at: int, numbers: Numbers) -> Iterator[tuple[int, dict[str, Any], str | None]]:
+    """For each record: its number, its index row, and "missing", "different" or None."""
+    staged, start = load.plan.objects[at], 0
+    # Read whole, since a stream left open during minutes of slow reads would be dropped.
+    batches = list(read_batches(load.folder, staged.index, rows=staged.records)) if len(numbers) else []
+    for batch in batches:
+        low, high = numbers.searchsorted([start, start + batch.num_rows])
+        for first in range(low, high, _KEYS_AT_ONCE):
+            chosen = numbers[first : min(high, first + _KEYS_AT_ONCE)]
+            rows = batch.select(["key", "hash", "file", "row"]).take(chosen - start).to_pylist()
+            live = fetch(load.aws.dynamodb, load.plan.table, [row["key"] for row in rows if row["key"]])
+            for number, row in zip(chosen.tolist(), rows, strict=True):
+                if row["key"]:
+                    item = live.get(row["key"])
+                    yield (
+                        number,
+                        row,
+                        "missing"
+                        if item is None
+                        else "different"
+                        if items.hashes([items.line(item)]) != row["hash"]
+                        else None,
+                    )
+        start += batch.num_rows

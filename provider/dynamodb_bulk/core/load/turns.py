@@ -1,0 +1,87 @@
+"""Whose turn it is at a table. Nobody sends heartbeats: a load that does not show up in time is passed over."""
+
+from msgspec.structs import replace
+
+from dynamodb_bulk.core.aws import Aws
+from dynamodb_bulk.core.formats.ledger import Ledger, Turn, Waiter, Writer, change_ledger
+from dynamodb_bulk.core.formats.plan import Plan
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.s3 import S3Folder
+from dynamodb_bulk.core.service.api import BulkApi
+
+START_SECONDS = 300  # how long a start may be under way, or the direct engine write, without renewing the turn
+
+
+def waiter_for(plan: Plan, options: Options, *, backfill: bool) -> Waiter:
+    # Ten polls are ample for a trigger to notice, and a worker to be found.
+    return Waiter(plan.id, backfill, plan.place, max(15, 10 * options.poll_interval.total_seconds()))
+
+
+def obstacle(ledger: Ledger, me: Waiter, aws: Aws, busy_until: float = 0) -> str | None:
+    """Why it is not this load's turn. `busy_until` is when the table was last seen busy with someone else's work."""
+    now, turn, free_since = aws.now(), ledger.turn, ledger.free_since
+    if turn and turn.load == me.load:
+        return None
+    if turn:
+        free_since = turn.at + START_SECONDS
+        operation = None
+        if turn.arn:
+            operation = BulkApi(aws.dynamodb).describe(turn.arn)
+        elif now >= free_since and turn.token:
+            operation = BulkApi(aws.dynamodb).find(turn.token, turn.at)
+        if operation:
+            free_since = operation.ended_at + turn.patience
+        if (operation and operation.running) or now < free_since:
+            return f"it is the turn of {turn.load}"
+    ahead = [each for each in ledger.queue if each.load != me.load and _rank(each) < _rank(me)]
+    if ahead and now < max(free_since, busy_until) + sum(each.patience for each in ahead):
+        return f"{min(ahead, key=_rank).load} is next in the queue"
+    return None
+
+
+def take(ledger: Ledger, me: Waiter, plan: Plan, token: str, now: float) -> None:
+    """`token` is empty for the direct engine."""
+    renewal = ledger.turn is not None and ledger.turn.load == me.load
+    ledger.turn = Turn(me.load, token, now, me.patience)
+    ledger.queue = [each for each in ledger.queue if each.load != me.load and (renewal or _rank(each) > _rank(me))]
+    ledger.sequence += 1
+    ledger.loads = [each for each in ledger.loads if each.id != me.load]
+    ledger.loads.append(Writer(plan.id, plan.feed, plan.place, plan.replaces, ledger.sequence))
+    ledger.forget_old_loads()
+
+
+def enqueue(ledger: Ledger, me: Waiter) -> None:
+    ledger.queue = sorted([*(each for each in ledger.queue if each.load != me.load), me], key=_rank)
+
+
+def leave(ledger: Ledger, load: str, now: float) -> None:
+    ledger.queue = [each for each in ledger.queue if each.load != load]
+    if ledger.turn and ledger.turn.load == load:
+        ledger.turn, ledger.free_since = None, now
+
+
+def release(table_folder: S3Folder, load: str, now: float) -> None:
+    change_ledger(table_folder, lambda ledger: leave(ledger, load, now))
+
+
+def note_start(table_folder: S3Folder, token: str, arn: str) -> None:
+    def change(ledger: Ledger) -> None:
+        if ledger.turn and ledger.turn.token == token:
+            ledger.turn.arn = arn
+
+    change_ledger(table_folder, change)
+
+
+def give_way(table_folder: S3Folder, load: str, arn: str | None) -> None:
+    """For a load that may never come back: nobody is to wait for it, only for its operation."""
+
+    def change(ledger: Ledger) -> None:
+        ledger.queue = [each for each in ledger.queue if each.load != load]
+        if arn and ledger.turn and ledger.turn.arn == arn:
+            ledger.turn = replace(ledger.turn, patience=0)
+
+    change_ledger(table_folder, change)
+
+
+def _rank(waiter: Waiter) -> tuple[bool, tuple[str, str], str]:
+    return waiter.backfill, waiter.place, waiter.load

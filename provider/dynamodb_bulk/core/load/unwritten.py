@@ -1,0 +1,102 @@
+"""Records that are settled but not written: those that failed their condition, and the service's rejects."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dynamodb_bulk.core import items, ranges
+from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.formats.arrow_files import read_batches, read_rows, write_table
+from dynamodb_bulk.core.items import Item
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.load.inputs import Numbers, chosen_documents
+from dynamodb_bulk.core.sources.base import Origin, Problem
+from dynamodb_bulk.core.sources.rejects import SUFFIX, reject_line
+from dynamodb_bulk.core.sources.typed_json import row_of
+from dynamodb_bulk.core.storage import MissingError
+
+OTHER_VERSION_TYPE = "the live item's version is of another type, so the two cannot be compared"
+_BY_THE_SERVICE = "refused by DynamoDB; its message is with the reject"
+
+
+class Unwritten:
+    """Gathers them by planned object and record number."""
+
+    def __init__(self) -> None:
+        self.rejected: defaultdict[int, dict[int, str]] = defaultdict(dict)  # with the message
+        self.condition_failed: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def store(self, load: Load, name: str) -> dict[str, Any]:
+        """Write them to the load's folder, and give the outcome's fields that count and name them."""
+        failed = {
+            at: np.setdiff1d(np.frombuffer(records, np.int64), list(self.rejected.get(at, ())))
+            for at, records in self.condition_failed.items()
+        }
+        parts = [*failed.items(), *((at, np.array(list(records), np.int64)) for at, records in self.rejected.items())]
+        if not sum(len(records) for _, records in parts):
+            return {}
+        columns = {
+            "object": np.concatenate([np.full(len(records), at, np.int32) for at, records in parts]),
+            "record": np.concatenate([records for _, records in parts]).astype(np.int64),
+        }
+        messages = [message for records in self.rejected.values() for message in records.values()]
+        if messages:
+            load.folder.write_chunks(f"rejects/operation-{name}{SUFFIX}", self._reject_lines(load))
+        return {
+            "condition_failed": sum(map(len, failed.values())),
+            "rejected": len(messages),
+            "reject_causes": dict(
+                Counter(each if each == OTHER_VERSION_TYPE else _BY_THE_SERVICE for each in messages)
+            ),
+            "unwritten": write_table(load.folder, f"index/unwritten-{name}.arrow", pa.table(columns)).name,
+        }
+
+    def _reject_lines(self, load: Load) -> Iterator[bytes]:
+        plan = load.plan
+        origin = Origin(plan.id, plan.feed, plan.place)
+        for at, messages in self.rejected.items():
+            staged, numbers = plan.objects[at], sorted(messages)
+            if not numbers:
+                continue
+            positions = read_rows(load.folder, staged.index, np.array(numbers), ["file", "row"]).to_pylist()
+            documents = chosen_documents(load, staged, ranges.of(numbers))
+            for number, position in zip(numbers, positions, strict=True):
+                try:
+                    text, document = next(documents, (b"", None))
+                except MissingError:  # the position still leads to the row
+                    text, document = b"", None
+                content = _content(text, document, own_condition=load.options.if_item_exists in ("replace", None))
+                yield reject_line(
+                    origin, plan.files[position["file"]], position["row"], Problem(messages[number]), **content
+                )
+
+
+def _content(text: bytes, document: dict[str, Any] | None, *, own_condition: bool) -> dict[str, Any]:
+    try:
+        if document:
+            condition = {name: value for name, value in document.items() if name != "Item"}
+            return {"item": row_of(document["Item"]), "condition": condition if own_condition and condition else None}
+    except Invalid:
+        pass
+    return {"text": text.decode(errors="replace")}
+
+
+def same_item(new: Item, old: Item) -> bool:
+    return bool(old) and new.keys() == old.keys() and items.canonical(new) == items.canonical(old)
+
+
+def unwritten_records(load: Load) -> dict[int, Numbers]:
+    """Everything that the load's outcomes have stored, sorted, by planned object."""
+    found: defaultdict[int, list[Numbers]] = defaultdict(list)
+    for outcome in load.state.outcomes:
+        rows = outcome.condition_failed + outcome.rejected
+        for batch in read_batches(load.folder, outcome.unwritten, rows=rows) if outcome.unwritten else ():
+            objects, records = batch["object"].to_numpy(), batch["record"].to_numpy()
+            starts = np.append(0, np.flatnonzero(np.diff(objects)) + 1)
+            for at, part in zip(objects[starts].tolist(), np.split(records, starts[1:]), strict=True):
+                found[at].append(part)
+    return {at: np.sort(np.concatenate(parts)) for at, parts in found.items()}

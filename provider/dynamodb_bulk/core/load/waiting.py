@@ -1,0 +1,168 @@
+"""Waiting, the same in a trigger and in a blocking loop. A watcher polls and cancels; it never starts anything."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from dynamodb_bulk.core import wording
+from dynamodb_bulk.core.aws import Aws, error_code
+from dynamodb_bulk.core.formats.journal import Interrupted, Journal, Sample
+from dynamodb_bulk.core.formats.ledger import Waiter, read_ledger
+from dynamodb_bulk.core.load import turns
+from dynamodb_bulk.core.s3 import Access, S3Folder
+from dynamodb_bulk.core.service.api import BulkApi, Operation
+from dynamodb_bulk.core.table import describe
+from dynamodb_bulk.core.throttling.capture import Throttle
+
+VERSION = 1
+_MOST_SAMPLES = 60
+_LOG_EVERY = 300  # seconds, while nothing changes
+
+
+class Queue(Struct, frozen=True):
+    me: Waiter
+    table: str
+    tier: str | None  # None unless the service has said that it is busy
+
+
+class Wait(Struct, frozen=True, kw_only=True):
+    """Wait for an operation to end, for the table's turn, or just until a time. Stored as a trigger's argument."""
+
+    version: int = VERSION
+    load: str
+    reason: str
+    until: float  # absolute, so that it holds across restarts
+    interval: float
+    access: Access = Access()
+    arn: str | None = None
+    records: int = 0
+    last: Sample | None = None
+    queue: Queue | None = None
+    expires: float | None = None  # when the operation is cancelled, even if no worker is free to do it
+    trouble_since: float | None = None
+    trouble_alerted: bool = False
+
+
+class Observed(Struct, frozen=True, kw_only=True):
+    """What a wait hands back."""
+
+    version: int = VERSION
+    arn: str | None = None
+    samples: list[Sample] = []
+    throttles: list[Throttle] = []
+    trouble_since: float | None = None
+    trouble_alerted: bool = False
+
+
+class Watcher:
+    def __init__(
+        self, aws: Aws, wait: Wait, say: Callable[[str], object], on_share: Callable[[float], object] | None = None
+    ) -> None:
+        self._aws, self._wait, self._say, self._on_share = aws, wait, say, on_share
+        self._samples: list[Sample] = []
+        self._first: tuple[float, float, int] | None = None
+        self._said: tuple[str, float] = (wait.reason, aws.now())
+        self._busy_until = aws.now() if wait.queue and wait.queue.tier else 0.0
+        self._polls = 0
+
+    def pause(self) -> float:
+        """Seconds until the next poll."""
+        wait = self._wait
+        left = max(0, wait.until - self._aws.now())
+        return min(left, wait.interval)
+
+    def is_over(self) -> bool:
+        """Poll once. No failure ends the wait: the worker that follows will meet it too, if it lasts."""
+        wait, now = self._wait, self._aws.now()
+        self._polls += 1
+        try:
+            if wait.arn and wait.expires and now >= wait.expires:
+                self.interrupt("its time ran out")
+            elif (wait.arn and not wait.trouble_since and self._has_ended(wait.arn)) or (
+                wait.queue and self._is_free(wait.queue) and (self._polls > 1 or not wait.queue.tier)
+            ):
+                return True
+        except Exception as error:
+            self._report(f"A poll failed with {error_code(error)}; trying again.")
+            self._aws.reconnect()
+        return now >= wait.until
+
+    def observed(self) -> Observed:
+        wait = self._wait
+        return Observed(
+            arn=wait.arn,
+            samples=self._samples,
+            throttles=self._aws.throttles.drain(),
+            trouble_since=wait.trouble_since,
+            trouble_alerted=wait.trouble_alerted,
+        )
+
+    def interrupt(self, why: str) -> None:
+        wait = self._wait
+        interrupt(self._aws, S3Folder(self._aws.s3, wait.load, wait.access), wait.arn, why)
+
+    def _has_ended(self, arn: str) -> bool:
+        operation = BulkApi(self._aws.dynamodb).describe(arn)
+        if operation is None:
+            return self._polls > 1
+        sample = sample_of(operation, self._samples[-1] if self._samples else self._wait.last, self._aws.now())
+        if sample:
+            self._samples = [*self._samples[:: 1 + (len(self._samples) >= _MOST_SAMPLES)], sample]
+        if operation.running:
+            self._report(self._progress(operation))
+        return not operation.running
+
+    def _progress(self, operation: Operation) -> str:
+        records = self._wait.records
+        share = operation.processed / records if records else 0
+        share = min(1, share or operation.processed_bytes / (operation.total_bytes or 1))
+        if self._on_share:
+            self._on_share(share)
+        text = f"{operation.status}: {share:.0%}, {operation.processed:,} of {records:,} records"
+        now = self._samples[-1].at if self._samples else self._aws.now()
+        then, earlier_share, earlier_count = self._first = self._first or (self._aws.now(), share, operation.processed)
+        if now > then and share > earlier_share:
+            left = (1 - share) * (now - then) / (share - earlier_share)
+            text += (
+                f", {(operation.processed - earlier_count) / (now - then):,.0f} a second, "
+                f"about {wording.span(left)} left"
+            )
+        return text + "."
+
+    def _is_free(self, queue: Queue) -> bool:
+        aws, wait = self._aws, self._wait
+        reason = queue.tier and BulkApi(aws.dynamodb).why_busy(
+            describe(aws.dynamodb, queue.table), queue.tier, aws.now()
+        )
+        if reason:
+            self._busy_until = aws.now()
+        else:
+            ledger = read_ledger(S3Folder(aws.s3, wait.load, wait.access).parent)
+            reason = turns.obstacle(ledger, queue.me, aws, self._busy_until)
+        if reason:
+            self._report(f"Waiting: {reason}.")
+        return not reason
+
+    def _report(self, text: str) -> None:
+        if text != self._said[0] or self._aws.now() - self._said[1] >= _LOG_EVERY:
+            self._said = (text, self._aws.now())
+            self._say(text)
+
+
+def sample_of(operation: Operation, last: Sample | None, now: float) -> Sample | None:
+    """A new sample, if the counters have moved."""
+    before = (last.processed, last.processed_bytes) if last else (0, 0)
+    counters = (operation.processed, operation.processed_bytes)
+    return Sample(now, *counters) if counters != before else None
+
+
+def interrupt(aws: Aws, folder: S3Folder, arn: str | None, why: str) -> None:
+    """Cancel in a way that a later try knows for ours, and carries on from."""
+    if arn:
+        try:
+            journal = Journal(folder)
+            journal.refresh()
+            journal.record(Interrupted(at=aws.now(), arn=arn, why=why))
+        finally:  # unrecorded, the cancel is taken for a person's and stops the load, which beats an orphan
+            BulkApi(aws.dynamodb).cancel(arn)
+    turns.give_way(folder.parent, folder.uri.rstrip("/").rpartition("/")[2], arn)

@@ -1,0 +1,1 @@
+"""A receipt as people read it."""

@@ -1,0 +1,43 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.world import World
+
+# Before anything imports Airflow or boto3: no test may see the user's settings, or reach beyond this machine.
+_HOME = tempfile.mkdtemp(prefix="airflow-home-")
+for _name in [name for name in os.environ if name.startswith(("AIRFLOW", "AWS_")) or name.lower().endswith("_proxy")]:
+    del os.environ[_name]
+os.environ |= {
+    "AIRFLOW_HOME": _HOME,
+    "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    "AIRFLOW__OPENLINEAGE__DISABLED": "true",
+    "AIRFLOW_CONN_AWS_DEFAULT": "aws://",
+    "SCARF_ANALYTICS": "false",
+    "DO_NOT_TRACK": "1",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_HOME, ignore_errors=True)
+
+
+@pytest.fixture
+def world(dynamodb_emulator, tmp_path):
+    """An emulator with the bucket "etl" and the table "Orders", whose key is the text `pk`."""
+    return World(dynamodb_emulator, tmp_path)

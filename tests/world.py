@@ -1,0 +1,147 @@
+"""Short ways to stage and load against the emulator."""
+
+import json
+import secrets
+from decimal import Decimal
+from functools import cache
+
+STAGING = "s3://etl/staging/"
+TABLE = "Orders"
+
+
+def rows(count, start=0, **more):
+    return [{"pk": f"k{number:06d}", "n": number, **more} for number in range(start, start + count)]
+
+
+def plain(typed):
+    """A typed value as Python, with numbers as int where they are whole."""
+    ((kind, content),) = typed.items()
+    match kind:
+        case "N":
+            return Decimal(content) if "." in content else int(content)
+        case "M":
+            return {name: plain(each) for name, each in content.items()}
+        case "L":
+            return [plain(each) for each in content]
+        case "SS" | "NS" | "BS":
+            return {plain({kind[0]: each}) for each in content}
+    return None if kind == "NULL" else content
+
+
+def counts(receipt):
+    """The receipt's counts that are not zero, after checking that they add up."""
+    found = dict((receipt if isinstance(receipt, dict) else receipt.as_dict())["rows"])
+    assert found["read"] == sum(found.values()) - found["read"]
+    assert min(found.values()) >= 0
+    return {name: count for name, count in found.items() if count}
+
+
+@cache
+def _client(emulator, service, principal):
+    """Without botocore's retries, so that a scripted fault reaches our code at once."""
+    from botocore.config import Config
+
+    config = Config(retries={"total_max_attempts": 1}, max_pool_connections=8)
+    return emulator.client(service, config=config, aws_access_key_id=principal)
+
+
+class World:
+    def __init__(self, emulator, folder):
+        self.emulator, self.faults, self.clock, self.folder = emulator, emulator.faults, emulator.clock, folder
+        self.s3, self.dynamodb = (_client(emulator, service, "observer") for service in ("s3", "dynamodb"))
+        emulator.create_bucket("etl")
+        emulator.create_table(TABLE, "pk:S")
+
+    def aws(self, principal="testing"):
+        from dynamodb_bulk.core.aws import Aws
+
+        return Aws(lambda service: _client(self.emulator, service, principal), self.clock.now)
+
+    def request(self, source, *, table=TABLE, logical_date=None, aws=None, **options):
+        from dynamodb_bulk.cli.connecting import files
+        from dynamodb_bulk.core.options import Options
+        from dynamodb_bulk.core.staging.pipeline import Request
+        from dynamodb_bulk.core.table import inspect
+
+        aws = aws or self.aws()
+        is_rows = isinstance(source, list) and all(isinstance(each, dict) for each in source)
+        defaults = {"if_item_exists": "replace", "poll_interval": 0.01, "spill_folder": str(self.folder / "spill")}
+        return Request(
+            aws=aws,
+            source=files((lambda: source) if is_rows else source, aws),
+            table=inspect(aws.dynamodb, table),
+            options=Options.of(defaults | options),
+            logical_date=logical_date,
+        )
+
+    def stage(self, source, **options):
+        from dynamodb_bulk.core.staging.pipeline import stage
+
+        return stage(self.request(source, **options), STAGING)[0].uri
+
+    def advance(self, uri, observed=None, *, aws=None, **caller):
+        from dynamodb_bulk.core.load.advance import Caller, advance
+
+        return advance(aws or self.aws(), uri, Caller(**{"name": "put", **caller}), observed)
+
+    def run(self, uri, *, aws=None, **caller):
+        from dynamodb_bulk.core.load.advance import Caller, run_to_end
+
+        return run_to_end(aws or self.aws(), uri, Caller(**{"name": "put", **caller}))
+
+    def resume(self, uri, **options):
+        return self.run(uri, name=secrets.token_hex(4), resumes=True, options=options)
+
+    def load(self, source, **options):
+        return self.run(self.stage(source, **options))
+
+    def receipt(self, uri):
+        from dynamodb_bulk.core.load.folder import Load
+        from dynamodb_bulk.core.load.receipt import receipt_of
+
+        return receipt_of(Load.open(self.aws(), uri).state, uri)
+
+    def items(self, table=TABLE):
+        return [plain({"M": item}) for item in self.emulator.items(table)]
+
+    def put_item(self, table=TABLE, **typed):
+        self.dynamodb.put_item(TableName=table, Item=typed)
+
+    def file(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith(".parquet"):
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
+            pq.write_table(pa.Table.from_pylist(content) if isinstance(content, list) else pa.table(content), path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    def names(self, uri):
+        """The objects below an s3:// folder."""
+        bucket, _, prefix = uri.removeprefix("s3://").partition("/")
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        return [each["Key"].removeprefix(prefix) for page in pages for each in page.get("Contents", ())]
+
+    def read(self, uri):
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        return self.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def write(self, uri, data):
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        self.s3.put_object(Bucket=bucket, Key=key, Body=data)
+
+    def delete(self, uri):
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        self.s3.delete_object(Bucket=bucket, Key=key)
+
+    def rejects(self, uri):
+        names = [name for name in self.names(f"{uri}rejects/") if name.endswith(".jsonl")]
+        found = [json.loads(line) for name in names for line in self.read(f"{uri}rejects/{name}").splitlines()]
+        return sorted(found, key=lambda each: (each["file"], each["row"]))
+
+    def sent_keys(self):
+        """Every key that an operation has processed, as often as it was sent."""
+        return [each.key for operation in self.emulator.operations for each in operation.records if not each.repeat]
