@@ -1,0 +1,81 @@
+"""Telling people, through Airflow notifiers or plain callables."""
+
+import html
+import logging
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow.sdk import BaseNotifier, Context
+
+from dynamodb_bulk.core.errors import OptionError
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.load.receipt import Receipt
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """What a callable is given, and what a notifier's templates know as `alert`. It holds no item data.
+
+    :param kind: "failed" (there is no load), "incomplete", "stalled" (still running) or "warning" (complete).
+    :param subject: One line of at most 100 ASCII characters, as SNS needs.
+    """
+
+    kind: Literal["failed", "incomplete", "stalled", "warning"]
+    subject: str
+    message: str
+    receipt: dict[str, Any] | None = None
+    links: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def html(self) -> str:
+        """The message for an e-mail's body."""
+        return f"<pre>{html.escape(self.message)}</pre>"
+
+    @property
+    def slack(self) -> str:
+        """The message for Slack, where a name in angle brackets would otherwise be a mention."""
+        return html.escape(self.message, quote=False)
+
+
+Notifier = BaseNotifier | Callable[[Alert], object]
+
+
+def as_notifiers(given: Notifier | Sequence[Notifier] | None) -> list[Notifier]:
+    notifiers = list(given) if isinstance(given, Sequence) else [given] if given else []
+    if not all(callable(each) for each in notifiers):
+        raise OptionError("notifiers must be Airflow notifiers, or callables that take an Alert.")
+    return notifiers
+
+
+def make_alert(kind: Any, text: str, context: Context, receipt: "Receipt | None", links: dict[str, str]) -> Alert:
+    task = context["ti"]
+    links = {**links, "task": task.log_url}
+    table = f" into {receipt.table}" if receipt else ""
+    subject = f"DynamoDB load{table}: {kind} ({task.dag_id})".encode("ascii", "replace").decode()[:99]
+    message = "\n".join(
+        [text, f"Run: {task.dag_id}, {task.run_id}", *(f"{name.title()}: {url}" for name, url in links.items())]
+    )
+    return Alert(
+        kind=kind, subject=subject, message=message, receipt=receipt.as_dict() if receipt else None, links=links
+    )
+
+
+def notify(notifiers: Sequence[Notifier], alert: Alert, context: Context) -> int:
+    """Try them all, and give the number that failed."""
+    failed = 0
+    for notifier in notifiers:
+        try:
+            if isinstance(notifier, BaseNotifier):
+                # A copy, since rendering replaces its templates, and a second alert would render the first one's text.
+                copy(notifier)({**context, "alert": alert})
+            else:
+                notifier(alert)
+        except Exception:
+            log.exception("The notifier %s failed.", getattr(notifier, "__name__", type(notifier).__name__))
+            failed += 1
+    return failed

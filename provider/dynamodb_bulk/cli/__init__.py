@@ -1,0 +1,36 @@
+"""The `dynamodb-bulk` command. It imports neither Airflow nor, before it needs them, any heavy library."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from dynamodb_bulk.cli.arguments import given_options, make_parser
+from dynamodb_bulk.core.errors import BulkLoadError, OptionError
+
+DONE, REFUSED, USAGE, INTERRUPTED = 0, 1, 2, 130
+
+
+def main() -> None:
+    # Arrow imports pandas wherever it is installed, which takes longer than a small load and serves no file source.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    # As an exception, so that uploads are aborted and spills removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    arguments = make_parser().parse_args(argv)
+    from dynamodb_bulk.cli import commands, terminal
+    from dynamodb_bulk.core.aws import AWS_ERRORS
+
+    log = logging.getLogger("dynamodb_bulk")
+    try:
+        with terminal.reporting(log) as screen:
+            command = getattr(commands, arguments.command.replace("-", "_") + "_command")
+            return DONE if command(arguments, given_options(arguments), screen) else REFUSED
+    except (BulkLoadError, *AWS_ERRORS, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return USAGE if isinstance(error, OptionError) else REFUSED
+    except KeyboardInterrupt:
+        return INTERRUPTED

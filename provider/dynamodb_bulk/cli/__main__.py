@@ -1,0 +1,3 @@
+from dynamodb_bulk.cli import main
+
+main()

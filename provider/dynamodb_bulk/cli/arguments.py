@@ -1,0 +1,138 @@
+"""The command line. Flags for a load's options are made from their one declaration."""
+
+import argparse
+from collections.abc import Collection
+from dataclasses import MISSING, fields
+from datetime import timedelta
+from typing import Any
+
+from dynamodb_bulk import __version__
+from dynamodb_bulk.core import wording
+from dynamodb_bulk.core.errors import OptionError
+from dynamodb_bulk.core.options import PUT_OPTIONS, TYPES, Options
+
+# Options that hold several values, each given by its own flag.
+_REPEATED = {
+    "types": ("--type", "COLUMN=TYPE"),
+    "columns": ("--column", "COLUMN[=NAME]"),
+    "attributes": ("--attribute", "NAME=TEMPLATE"),
+    "prices": ("--price", "KIND=DOLLARS"),
+    "ignore_changes": ("--ignore-changes", "NAME"),
+}
+_METAVARS = {"poll_interval": "SECONDS", "ttl": "COLUMN+30d", "if_item_exists": "MODE"}
+_TITLES = {"read": "reading the source", "stage": "making items", "put": "writing to the table"}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dynamodb-bulk",
+        description="Load files into a live DynamoDB table with bulk put, and account for every row.",
+        epilog="Exit status: 0 done, 1 refused or incomplete, 2 usage.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, help: str, *, options: Collection[str] = (), source: str = "", load: bool = False
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=help, description=f"{help[0].upper()}{help[1:]}.", allow_abbrev=False)
+        if source:
+            sub.add_argument("source", nargs=source, metavar="SOURCE", help="a file, folder or glob, local or s3://")
+        if load:
+            sub.add_argument("load", metavar="LOAD", help="the load's folder, s3://...")
+        sub.add_argument("--region", help="the table's Region, if not the default one")
+        sub.add_argument("--json", action="store_true", help="print JSON, and nothing else, to stdout")
+        _add_options(sub, options)
+        return sub
+
+    def table(sub: argparse.ArgumentParser, *, or_key: bool = False) -> None:
+        group: Any = sub.add_mutually_exclusive_group(required=True) if or_key else sub
+        group.add_argument("--table", help="the table's name", **({} if or_key else {"required": True}))
+        if or_key:
+            group.add_argument("--key", metavar="pk:S[,sk:N]", help="a key to check against, in place of a table")
+
+    def staging(sub: argparse.ArgumentParser, metavar: str = "s3://...", *, required: bool = True) -> None:
+        sub.add_argument("--staging", required=required, metavar=metavar, help="where loads keep their folders")
+
+    everything = Options.names()
+    sub = command("check", "check a source and estimate its cost, writing nothing", options=everything, source="+")
+    table(sub, or_key=True)
+    sub.add_argument("--diff", action="store_true", help="compare a sample with the live items")
+    sub = command(
+        "stage", "check a source and make a load's folder, without writing to the table", options=everything, source="+"
+    )
+    table(sub, or_key=True)
+    staging(sub, "DIR|s3://...")
+    sub = command("load", "stage a source, write it to the table and print the receipt", options=everything, source="+")
+    table(sub)
+    staging(sub)
+    sub.add_argument(
+        "--in-place", action="store_true", help="SOURCE is an s3:// prefix that is already DynamoDB JSON or Ion"
+    )
+
+    command("resume", "continue a load that is staged, interrupted or stopped", options=PUT_OPTIONS, load=True)
+    command("status", "print a load's receipt as it stands", load=True)
+    command("cancel", "stop a load; what was written stays", options=["poll_interval"], load=True)
+    sub = command("read-back", "compare a load's items with the table", load=True)
+    sub.add_argument(
+        "--sample",
+        default="all",
+        metavar="COUNT",
+        help="how many items (default: all, which also settles rows in doubt)",
+    )
+    sub = command("report", "write a load's HTML report", load=True)
+    sub.add_argument("--to", default="-", metavar="FILE", help="the file to write (default: stdout)")
+
+    sub = command("list", "show recent loads and bulk operations")
+    sub.add_argument("--table", help="only this table's")
+    staging(sub, required=False)
+    sub.add_argument("--limit", type=int, default=20, help="how many of each (default: 20)")
+    sub = command(
+        "policy", "print the least IAM rights that a load needs; calls nothing", options=everything, source="*"
+    )
+    table(sub)
+    staging(sub)
+    sub.add_argument("--account", required=True, help="the table's account")
+    sub.add_argument("--role", default="ROLE", help="the name of the role that loads, for other accounts' policies")
+    sub.add_argument("--in-place", action="store_true", help="SOURCE is loaded in place")
+    sub.add_argument("--table-kms-key", metavar="ARN", help="the table's customer managed key")
+
+    sub = commands.add_parser("emulator", help="run a local stand-in for S3 and DynamoDB with bulk put")
+    sub.add_argument("--host", default="127.0.0.1")
+    sub.add_argument("--port", type=int, default=4566, help="0 picks a free one (default: 4566)")
+    sub.add_argument("--bucket", action="append", default=[], help="create this bucket")
+    sub.add_argument("--table", action="append", default=[], metavar="NAME=pk:S[,sk:N]", help="create this table")
+    return parser
+
+
+def _add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    groups = {step: parser.add_argument_group(title) for step, title in _TITLES.items()}
+    for option in (each for each in fields(Options) if each.name in names):
+        help, default = option.metadata["help"], option.default
+        flag = "--" + option.name.replace("_", "-")
+        details: dict[str, Any] = {"metavar": _METAVARS.get(option.name, option.name.rpartition("_")[2].upper())}
+        if option.name in _REPEATED:
+            flag, metavar = _REPEATED[option.name]
+            details = {"action": "append", "metavar": metavar}
+            help += f": {', '.join(TYPES)}" * (option.name == "types") + " (repeatable)"
+        elif default is False:
+            details = {"action": "store_true"}
+        elif option.name == "require_marker":
+            details |= {"nargs": "?", "const": "_SUCCESS"}
+        elif default not in (None, MISSING):
+            help += (
+                f" (default: {wording.span(default.total_seconds()) if isinstance(default, timedelta) else default})"
+            )
+        group = groups[option.metadata["step"]]
+        group.add_argument(flag, dest=option.name, default=argparse.SUPPRESS, help=help.replace("%", "%%"), **details)
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in Options.names() if hasattr(arguments, name)}
+    for name in given.keys() & _REPEATED.keys() - {"ignore_changes"}:
+        # A column's name may hold "=" where its value, a type, cannot.
+        pairs = [each.rpartition("=") if name == "types" else each.partition("=") for each in given[name]]
+        if name != "columns" and not all(equals for _, equals, _ in pairs):
+            raise OptionError(f"{_REPEATED[name][0]} takes {_REPEATED[name][1]}.")
+        given[name] = {key: value if equals else key for key, equals, value in pairs}
+    return given

@@ -1,0 +1,66 @@
+"""Progress on stderr: lines of text, and a bar where there is a terminal."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_PROGRESS_LINE = re.compile(r"(IN_PROGRESS: )?\d+%|Read [\d,]+ rows so far")
+
+
+class Screen(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Any = None
+        self._task: Any = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+            columns = (BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+            self._bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if self._bar is None:
+            print(text, file=sys.stderr, flush=True)
+        elif _PROGRESS_LINE.match(text):
+            self._update(description=text)
+        else:
+            self._update(description="")
+            self._bar.console.print(text, markup=False, highlight=False, soft_wrap=True)
+
+    def show_share(self, share: float) -> None:
+        if self._bar is not None:
+            self._update(total=1, completed=share)
+
+    def show(self, result: str | bytes) -> None:
+        """The command's result, on stdout."""
+        self.close()
+        print((result.decode() if isinstance(result, bytes) else result).rstrip("\n"), flush=True)
+
+    def close(self) -> None:
+        if self._task is not None:
+            self._bar.stop()
+        super().close()
+
+    def _update(self, **changes: Any) -> None:
+        if self._task is None:
+            self._task = self._bar.add_task("", total=None)
+            self._bar.start()
+        self._bar.update(self._task, **changes)
+
+
+@contextmanager
+def reporting(log: logging.Logger) -> Iterator[Screen]:
+    screen, level = Screen(), log.level
+    log.addHandler(screen)
+    log.setLevel(logging.INFO)
+    try:
+        yield screen
+    finally:
+        log.removeHandler(screen)
+        log.setLevel(level)
+        screen.close()

@@ -1,0 +1,18 @@
+from dynamodb_bulk.operators.alert import DynamoDBBulkAlertOperator
+from dynamodb_bulk.operators.branch import DynamoDBBulkBranchOperator
+from dynamodb_bulk.operators.cancel import DynamoDBBulkCancelOperator
+from dynamodb_bulk.operators.databricks_upload import DatabricksVolumeUploadOperator
+from dynamodb_bulk.operators.finish import DynamoDBBulkFinishOperator
+from dynamodb_bulk.operators.put import DynamoDBBulkPutOperator, DynamoDBBulkResubmitOperator
+from dynamodb_bulk.operators.stage import DynamoDBBulkStageOperator
+
+__all__ = [
+    "DatabricksVolumeUploadOperator",
+    "DynamoDBBulkAlertOperator",
+    "DynamoDBBulkBranchOperator",
+    "DynamoDBBulkCancelOperator",
+    "DynamoDBBulkFinishOperator",
+    "DynamoDBBulkPutOperator",
+    "DynamoDBBulkResubmitOperator",
+    "DynamoDBBulkStageOperator",
+]

@@ -1,0 +1,156 @@
+"""Operators that move a load on, and wait for it in the triggerer or in place."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import IO, TYPE_CHECKING, Any
+
+import msgspec
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowTaskTimeout
+
+from dynamodb_bulk import alerts
+from dynamodb_bulk.core.load.waiting import Observed, Wait, interrupt
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.hooks.databricks_volume import DatabricksVolumeHook
+from dynamodb_bulk.operators.base import LOAD_KEY, LoadOperator
+from dynamodb_bulk.triggers.load import DynamoDBBulkLoadTrigger
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.load.advance import Caller
+    from dynamodb_bulk.core.load.receipt import Receipt
+
+_NOT_WORTH_DEFERRING = 3  # seconds
+_AFTER_A_BROKEN_TRIGGER = 10
+
+
+class AdvancingOperator(LoadOperator):
+    """
+    :param deferrable: Wait in the triggerer, and not in a worker.
+    :param notifiers: Told when the load stalls while this task waits.
+    :param databricks_conn_id: The connection for a `publish_to` volume.
+    """
+
+    resumes_when_cleared = True
+
+    def __init__(
+        self,
+        *,
+        deferrable: bool = True,
+        notifiers: alerts.Notifier | Sequence[alerts.Notifier] | None = None,
+        databricks_conn_id: str = "databricks_default",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.deferrable = deferrable
+        self.notifiers = alerts.as_notifiers(notifiers)
+        self.databricks_conn_id = databricks_conn_id
+        self.options: dict[str, Any] = {}
+        self._uri: str | None = None
+        self._volumes: DatabricksVolumeHook | None = None
+        self._expires: float | None = None
+
+    @property
+    def first_round_only(self) -> bool:
+        return False
+
+    def identity(self, context: Context) -> str:
+        ti = context["ti"]
+        return f"{ti.dag_id}/{ti.run_id}/{ti.task_id}/{ti.map_index}"
+
+    def begin(self, context: Context) -> str:
+        """The load's URI, after whatever this operator does first."""
+        return self.load_uri(context)
+
+    def conclude(self, receipt: "Receipt") -> Any:
+        return receipt.as_dict()
+
+    def execute(self, context: Context) -> Any:
+        self._expires = time.time() + self.execution_timeout.total_seconds() if self.execution_timeout else None
+        with self.explained(context):
+            uri = self.begin(context)
+        context["ti"].xcom_push(LOAD_KEY, uri)
+        return self._advance(context, uri, None)
+
+    def execute_complete(self, context: Context, event: str, uri: str) -> Any:
+        return self._advance(context, uri, msgspec.json.decode(event, type=Observed))
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        uri = self.pull(context, self, LOAD_KEY) if next_method == "__fail__" else None
+        if not uri:
+            return super().resume_execution(next_method, next_kwargs, context)
+        # The operation is still running, and failing here would leave it unwatched.
+        self.log.error(
+            "The trigger failed, so the task looks for itself. Is the package installed on the triggerer? %s",
+            next_kwargs,
+        )
+        time.sleep(_AFTER_A_BROKEN_TRIGGER)
+        return self._advance(context, uri, None)
+
+    def on_kill(self) -> None:
+        """A deferrable task gets here when its worker goes away or its time is up. A clear reaches the trigger."""
+        from dynamodb_bulk.core.load.folder import Load
+
+        if self._volumes:
+            self._volumes.cancel()
+        timed_out = self._expires is not None and time.time() >= self._expires - 1
+        if self._uri and (timed_out or not self.deferrable):
+            load = Load.open(self.settings.aws(), self._uri)
+            active = load.state.active
+            interrupt(load.aws, load.folder, active.arn if active else None, "the task was killed")
+
+    def _advance(self, context: Context, uri: str, observed: Observed | None) -> Any:
+        from dynamodb_bulk.core.load.advance import OutOfTimeError, advance, run_to_end
+        from dynamodb_bulk.core.reporting.text import render
+
+        self._uri = uri
+        with self.explained(context):
+            aws, caller = self.settings.aws(), self._caller(context)
+            try:
+                step = advance(aws, uri, caller, observed) if self.deferrable else run_to_end(aws, uri, caller)
+                while isinstance(step, Wait) and _is_brief(step):
+                    time.sleep(max(0, step.until - time.time()))
+                    step = advance(aws, uri, caller)
+            except OutOfTimeError as error:
+                self._uri = None  # it has been cancelled already
+                raise AirflowTaskTimeout(str(error)) from None
+            if isinstance(step, Wait):
+                self.log.info("%s", step.reason)
+                trigger = DynamoDBBulkLoadTrigger(asdict(self.settings), msgspec.json.encode(step).decode())
+                self.defer(trigger=trigger, method_name="execute_complete", kwargs={"uri": uri})
+            for line in render(step).splitlines():
+                self.log.info("%s", line)
+            return self.conclude(step)
+
+    def _caller(self, context: Context) -> "Caller":
+        from dynamodb_bulk.core.load.advance import Caller
+        from dynamodb_bulk.core.reporting.text import render
+
+        ti: Any = context["ti"]
+        options = Options.of(self.options, partial=True)
+
+        def on_stall(text: str, receipt: "Receipt | None") -> None:
+            message = f"{text}\n{render(receipt) if receipt else self._uri}"
+            alert = alerts.make_alert("stalled", message, context, receipt, self.links)
+            alerts.notify(self.notifiers, alert, context)
+
+        return Caller(
+            name=self.identity(context),
+            mark=str(ti.max_tries) if self.resumes_when_cleared else "",  # it rises on a clear, and not on a retry
+            attempt=ti.try_number,
+            options=options.plain(also=self.options),
+            backfill=context["dag_run"].run_type == "backfill",
+            expires=self._expires,
+            first_round_only=self.first_round_only,
+            on_open=self.opened,
+            on_stall=on_stall,
+            to_volume=self._to_volume,
+        )
+
+    def _to_volume(self, stream: IO[bytes], path: str) -> None:
+        self._volumes = self._volumes or DatabricksVolumeHook(self.databricks_conn_id)
+        self._volumes.upload(stream, path, overwrite=True)
+
+
+def _is_brief(wait: Wait) -> bool:
+    return not (wait.arn or wait.queue or wait.trouble_since) and wait.until - time.time() <= _NOT_WORTH_DEFERRING

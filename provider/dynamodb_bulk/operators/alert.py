@@ -1,0 +1,43 @@
+"""Telling people about a load that needs them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from dynamodb_bulk import alerts
+from dynamodb_bulk.core.aws import AWS_ERRORS, error_code
+from dynamodb_bulk.core.errors import BulkLoadError
+from dynamodb_bulk.operators.concluding import ConcludingOperator, Standing
+
+
+class DynamoDBBulkAlertOperator(ConcludingOperator):
+    """Call the notifiers unless the load is complete with nothing to report, in which case the task is skipped.
+
+    Put a `DynamoDBBulkFinishOperator` after it: as a leaf, it would decide the run's colour.
+
+    :param notifiers: Airflow notifiers, whose templates can use `alert`, or callables that take an `Alert`.
+    """
+
+    def __init__(self, *, notifiers: alerts.Notifier | Sequence[alerts.Notifier] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.notifiers = alerts.as_notifiers(notifiers)
+
+    def execute(self, context: Context) -> str:
+        try:
+            standing = self.standing(context)
+        except (*AWS_ERRORS, BulkLoadError) as error:  # an outage is when the alert matters most
+            standing = Standing(
+                None, f"The load's folder cannot be read ({error_code(error)}), so its state is not known."
+            )
+        receipt = standing.receipt
+        if receipt and receipt.state == "complete" and not receipt.warnings:
+            raise AirflowSkipException("The load is complete, and there is nothing to tell.")
+        kind = "failed" if receipt is None else "warning" if receipt.state == "complete" else "incomplete"
+        alert = alerts.make_alert(kind, standing.text, context, receipt, self.links)
+        for line in alert.message.splitlines():
+            self.log.warning("%s", line)
+        if failed := alerts.notify(self.notifiers, alert, context):
+            raise BulkLoadError(f"{failed} of {len(self.notifiers)} notifiers failed.")
+        return kind

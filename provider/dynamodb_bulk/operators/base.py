@@ -1,0 +1,160 @@
+"""What the operators share: their connection, their options, and finding their load.
+
+Modules here import the core's heavy parts only inside `execute`: DAG files are parsed constantly.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, Context, conf
+from airflow.sdk.exceptions import AirflowFailException
+
+from dynamodb_bulk.core import console
+from dynamodb_bulk.core.aws import AWS_ERRORS, error_code
+from dynamodb_bulk.core.errors import BulkLoadError, OptionError, RefusedError, SourceError
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.hooks.connection import AwsSettings
+from dynamodb_bulk.links import LoadFolderLink, TableLink
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.formats.plan import Plan
+    from dynamodb_bulk.core.load.folder import Load
+
+LOAD_KEY, FAILURE_KEY = "load", "failure"
+
+
+def setting(name: str) -> str | None:
+    return conf.get("dynamodb_bulk", name, fallback=None) or None
+
+
+def with_defaults(options: dict[str, Any]) -> Options:
+    return Options.of({name: setting(name) for name in ("spill_folder", "poll_interval")} | options)
+
+
+def staging_or_default(staging: Any) -> Any:
+    if not (staging := staging or setting("staging")):
+        raise OptionError("staging is required: give an s3:// location, or set [dynamodb_bulk] staging.")
+    if isinstance(staging, str) and "{" not in staging and not staging.startswith("s3://"):
+        raise OptionError(f"staging must start with s3://, since the service reads from there; not {staging!r}.")
+    return staging
+
+
+def take_options(kwargs: dict[str, Any], allowed: Collection[str], *, partial: bool) -> dict[str, Any]:
+    """Remove a load's options from an operator's arguments, and check them as far as templates allow."""
+    given = {
+        **(kwargs.pop("options", None) or {}),
+        **{name: kwargs.pop(name) for name in Options.names() if name in kwargs},
+    }
+    Options.of(given, templates=True, partial=partial)
+    if misplaced := [name for name in given if name not in allowed]:
+        raise OptionError(f"This operator does not take {', '.join(misplaced)}, which staging decides.")
+    return given
+
+
+class AwsOperator(BaseOperator):
+    """
+    :param aws_conn_id: The Airflow connection for S3 and DynamoDB. None uses boto3's own credentials.
+    :param region_name: The table's Region, if not the connection's.
+    :param verify: Whether to verify TLS certificates, or the path of a CA bundle.
+    :param botocore_config: Settings for `botocore.config.Config`.
+    """
+
+    template_fields: Sequence[str] = ("aws_conn_id", "region_name", "verify")
+    ui_color = "#dbe9f6"
+
+    def __init__(
+        self,
+        *,
+        aws_conn_id: str | None = "aws_default",
+        region_name: str | None = None,
+        verify: bool | str | None = None,
+        botocore_config: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if botocore_config is not None and not isinstance(botocore_config, dict):
+            raise OptionError("botocore_config must be a dict, so that a trigger can be given the same settings.")
+        super().__init__(**kwargs)
+        self.aws_conn_id = aws_conn_id
+        self.region_name = region_name
+        self.verify = verify
+        self.botocore_config = botocore_config
+
+    @property
+    def settings(self) -> AwsSettings:
+        return AwsSettings(self.aws_conn_id, self.region_name, self.verify, self.botocore_config)
+
+
+class LoadOperator(AwsOperator):
+    """
+    :param load: The load's folder. By default, the one that the nearest task upstream staged.
+    """
+
+    template_fields: Sequence[str] = ("load", *AwsOperator.template_fields)
+    operator_extra_links: Any = (TableLink(), LoadFolderLink())
+    makes_load = False
+
+    def __init__(self, *, load: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.load = load
+        self.links: dict[str, str] = {}
+        self.plan: Plan | None = None
+
+    def back_to_staging(self) -> list[Any]:
+        """The tasks upstream, back to and ending with the nearest that makes a load."""
+        found: list[Any] = []
+        level = list(self.upstream_list)
+        while level:
+            makers = [task for task in level if getattr(task, "makes_load", False)]
+            if len(makers) > 1:
+                raise OptionError(f"{self.task_id} follows several loads; say which with load=.")
+            if makers:
+                return found + makers
+            found += level
+            level = list(
+                {each.task_id: each for task in level for each in task.upstream_list if each not in found}.values()
+            )
+        return []
+
+    def pull(self, context: Context, task: Any, key: str) -> Any:
+        ti = context["ti"]
+        if task.is_mapped:
+            return next(filter(None, ti.xcom_pull(task_ids=task.task_id, key=key) or ()), None)
+        index = ti.map_index if task.get_closest_mapped_task_group() else -1
+        return ti.xcom_pull(task_ids=task.task_id, key=key, map_indexes=index)
+
+    def load_uri(self, context: Context) -> str:
+        makers = [] if self.load else self.back_to_staging()
+        uri = self.load or (makers and self.pull(context, makers[-1], LOAD_KEY))
+        if not uri:
+            raise RefusedError(
+                "There is no load: staging did not finish, or this task neither follows it nor has load=."
+            )
+        return str(uri)
+
+    def open_load(self, context: Context) -> "Load":
+        from dynamodb_bulk.core.load.folder import Load
+
+        load = Load.open(self.settings.aws(), self.load_uri(context))
+        self.opened(load)
+        return load
+
+    def opened(self, load: "Load") -> None:
+        self.plan, self.links = load.plan, console.load_links(load.plan.table.arn, load.uri)
+
+    @contextmanager
+    def explained(self, context: Context) -> Iterator[None]:
+        """Leave the cause of a failure for the alert, and spare the retries that cannot help."""
+        try:
+            yield
+        except (BulkLoadError, *AWS_ERRORS) as error:
+            ours = isinstance(error, BulkLoadError)
+            call = getattr(error, "operation_name", "A call to AWS")
+            context["ti"].xcom_push(FAILURE_KEY, str(error) if ours else f"{call} failed with {error_code(error)}.")
+            if not ours or isinstance(error, SourceError):  # the source may yet arrive
+                raise
+            raise AirflowFailException(str(error)) from None
+
+    def default_feed(self) -> str:
+        group = self.task_group.group_id if self.task_group else None
+        return f"{self.dag_id}.{group or self.task_id}"

@@ -1,0 +1,58 @@
+"""Operators that run however the tasks before them ended, and say how the load stands."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.links import ReportLink
+from dynamodb_bulk.operators.base import FAILURE_KEY, LoadOperator
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.load.receipt import Receipt
+
+
+@dataclass(frozen=True)
+class Standing:
+    receipt: "Receipt | None"  # None if staging made no load
+    text: str
+
+
+class ConcludingOperator(LoadOperator):
+    operator_extra_links: Any = (*LoadOperator.operator_extra_links, ReportLink())
+
+    def __init__(self, *, trigger_rule: Any = "all_done", **kwargs: Any) -> None:
+        super().__init__(trigger_rule=trigger_rule, **kwargs)
+
+    def standing(self, context: Context) -> Standing:
+        from dynamodb_bulk.core.load.receipt import receipt_of
+        from dynamodb_bulk.core.reporting.text import render
+
+        tasks = self.back_to_staging()
+        staging = self._state_of(context, tasks[-1]) if tasks else None
+        if staging == "skipped":
+            raise AirflowSkipException("Staging was skipped.")
+        if staging == "upstream_failed":  # any load that XCom names is from an earlier try
+            return Standing(None, "The load did not run, since a task before it failed.")
+        try:
+            load = self.open_load(context)
+        except RefusedError as error:
+            return Standing(None, f"Nothing was loaded. {self._failure(context, tasks) or error}")
+        receipt = receipt_of(load.state, load.uri)
+        text = render(receipt)
+        if receipt.state in ("staged", "running"):
+            failure = self._failure(context, tasks) or "It failed, or was marked by hand."
+            text += f"\nThe task that was moving the load on has ended before it. {failure}"
+            text += f"\nTo continue: clear that task, or run dynamodb-bulk resume {receipt.load}"
+        return Standing(receipt, text)
+
+    def _failure(self, context: Context, tasks: list[Any]) -> str | None:
+        return next(filter(None, (self.pull(context, task, FAILURE_KEY) for task in reversed(tasks))), None)
+
+    def _state_of(self, context: Context, task: Any) -> str | None:
+        ti = context["ti"]
+        index = ti.map_index if task.get_closest_mapped_task_group() else None
+        states = ti.get_task_states(dag_id=ti.dag_id, task_ids=[task.task_id], run_ids=[ti.run_id], map_index=index)
+        return next(iter(states.get(ti.run_id, {}).values()), None)

@@ -1,0 +1,112 @@
+"""Writing a staged load to its table."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+
+from dynamodb_bulk.core.errors import IncompleteLoadError, OptionError
+from dynamodb_bulk.core.options import IN_PLACE_OPTIONS, PUT_OPTIONS
+from dynamodb_bulk.lineage import lineage_of
+from dynamodb_bulk.operators.advancing import AdvancingOperator
+from dynamodb_bulk.operators.base import staging_or_default, take_options, with_defaults
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.load.receipt import Receipt
+
+
+class _Writing(AdvancingOperator):
+    template_fields: Sequence[str] = ("options", *AdvancingOperator.template_fields)
+    template_fields_renderers = {"options": "json"}  # noqa: RUF012 (Airflow declares it per instance)
+    _written: int | None = None
+
+    def conclude(self, receipt: "Receipt") -> Any:
+        if receipt.state == "incomplete":
+            raise IncompleteLoadError(f"{receipt.cause} {receipt.next_step}")
+        self._written = receipt.rows.written
+        return receipt.as_dict()
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        return lineage_of(self.plan, self._written)
+
+
+class DynamoDBBulkPutOperator(_Writing):
+    """Write a load to its table, and fail unless every row is accounted for. Returns the receipt.
+
+    A retry or a clear continues the same load. The "put" options of docs/options.md are keyword arguments, and
+    override what staging was given. Before a `DynamoDBBulkBranchOperator` it stops after the first round, and
+    leaves the rest to the `DynamoDBBulkResubmitOperator`.
+
+    :param input: An s3:// prefix of DynamoDB JSON or Ion that someone else staged, to load in place.
+    :param table_name: The table, with `input`.
+    :param staging: Where the load's folder goes, with `input`.
+    :param options: Options as a dict, for `partial`, `expand` and `default_args`.
+    """
+
+    template_fields: Sequence[str] = ("input", "table_name", "staging", *_Writing.template_fields)
+
+    def __init__(
+        self,
+        *,
+        input: str | None = None,
+        table_name: str | None = None,
+        staging: str | None = None,
+        options: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        in_place = input is not None
+        if in_place and "if_item_exists" in {**kwargs, **(options or {})}:
+            raise OptionError(
+                "Input loaded in place keeps its records' own conditions. To use if_item_exists, stage it as a source."
+            )
+        if in_place and (table_name is None or kwargs.get("load") is not None):
+            raise OptionError("input needs table_name, and excludes load.")
+        location = staging_or_default(staging) if in_place else None
+        kwargs["options"] = options
+        given = take_options(kwargs, IN_PLACE_OPTIONS if in_place else PUT_OPTIONS, partial=not in_place)
+        super().__init__(**kwargs)
+        self.input = input
+        self.table_name = table_name
+        self.staging = location
+        self.options = given
+        self.makes_load = in_place
+
+    @property
+    def first_round_only(self) -> bool:
+        branches = [task for task in self.downstream_list if getattr(task, "picks_resubmit", False)]
+        return any(
+            isinstance(task, DynamoDBBulkResubmitOperator) for branch in branches for task in branch.downstream_list
+        )
+
+    def begin(self, context: Context) -> str:
+        if self.input is None:
+            return super().begin(context)
+        from dynamodb_bulk.core.staging.in_place import plan_in_place
+        from dynamodb_bulk.core.table import inspect
+
+        aws = self.settings.aws()
+        return plan_in_place(
+            aws,
+            self.input,
+            inspect(aws.dynamodb, str(self.table_name)),
+            staging_or_default(self.staging),
+            with_defaults(self.options),
+            feed=self.default_feed(),
+            identity=self.identity(context),
+            logical_date=context["dag_run"].logical_date,
+        )
+
+
+class DynamoDBBulkResubmitOperator(_Writing):
+    """Send what is outstanding, round after round, and fail unless every row ends up accounted for.
+
+    Takes the same "put" options as `DynamoDBBulkPutOperator`, and returns the receipt.
+
+    :param options: Options as a dict, for `partial`, `expand` and `default_args`.
+    """
+
+    def __init__(self, *, options: dict[str, Any] | None = None, **kwargs: Any) -> None:
+        kwargs["options"] = options
+        given = take_options(kwargs, PUT_OPTIONS, partial=True)
+        super().__init__(**kwargs)
+        self.options = given

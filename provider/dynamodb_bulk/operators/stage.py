@@ -1,0 +1,158 @@
+"""Staging, as one task or as the steps that workers share."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow.sdk import Context
+
+from dynamodb_bulk.core import console
+from dynamodb_bulk.core.errors import InvalidRowsError, OptionError, RefusedError
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.lineage import lineage_of
+from dynamodb_bulk.operators.base import LOAD_KEY, LoadOperator, staging_or_default, take_options, with_defaults
+
+if TYPE_CHECKING:
+    from dynamodb_bulk.core.formats.plan import Plan
+    from dynamodb_bulk.core.staging.job import Input
+
+
+class _Staging(LoadOperator):
+    template_fields: Sequence[str] = (
+        "source",
+        "sql",
+        "parameters",
+        "source_conn_id",
+        "options",
+        *LoadOperator.template_fields,
+    )
+    template_ext: Sequence[str] = (".sql",)
+    template_fields_renderers = {"sql": "sql", "options": "json"}  # noqa: RUF012 (Airflow declares it per instance)
+
+    def __init__(
+        self,
+        *,
+        source: Any = None,
+        sql: str | None = None,
+        parameters: Any = None,
+        source_conn_id: str | None = None,
+        options: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs["options"] = options
+        given = take_options(kwargs, Options.names(), partial=False)
+        if not given.get("if_item_exists"):
+            Options().require_write_mode()
+        if (source is None) == (sql is None) or (sql is not None and not source_conn_id):
+            raise OptionError("Give either source, or sql with source_conn_id.")
+        super().__init__(**kwargs)
+        # Airflow would call a function that it found in a template field.
+        self._function: Callable[..., Any] | None = source if callable(source) else None
+        self.source = None if callable(source) else source
+        self.sql = sql
+        self.parameters = parameters
+        self.source_conn_id = source_conn_id
+        self.options = given
+
+    def input(self, context: Context) -> "Input":
+        from dynamodb_bulk.operators import sources
+
+        if self.sql is not None:
+            return sources.query(self.sql, self.parameters, str(self.source_conn_id))
+        if self._function:
+            return sources.rows(self._function, context)
+        return sources.files(self.source, self.settings, self.source_conn_id)
+
+    def tell(self, plan: "Plan", uri: str) -> None:
+        from dynamodb_bulk.core.load.receipt import receipt_of
+        from dynamodb_bulk.core.load.state import State
+        from dynamodb_bulk.core.reporting.text import render
+
+        self.links = console.load_links(plan.table.arn, uri)
+        for line in render(receipt_of(State(plan), uri)).splitlines():
+            self.log.info("%s", line)
+
+
+class DynamoDBBulkStageOperator(_Staging):
+    """Check every row of a source against a table, and write the valid ones to a new load's folder in S3.
+
+    Writes nothing to the table. Returns the folder's URI. Every option of docs/options.md is a keyword argument.
+
+    :param source: A path, URI or glob, a list of them, an `ObjectStoragePath`, or a function that returns rows.
+    :param sql: A query, in place of `source`.
+    :param parameters: The query's parameters.
+    :param source_conn_id: The connection of the query, the volume, or the bucket if `aws_conn_id` cannot read it.
+    :param table_name: The table to load.
+    :param staging: The s3:// location for loads' folders; by default `[dynamodb_bulk] staging`.
+    :param options: Options as a dict, for `partial`, `expand` and `default_args`.
+    """
+
+    template_fields: Sequence[str] = ("table_name", "staging", *_Staging.template_fields)
+    makes_load = True
+
+    def __init__(self, *, table_name: str, staging: str | None = None, **kwargs: Any) -> None:
+        location = staging_or_default(staging)
+        super().__init__(**kwargs)
+        self.table_name = table_name
+        self.staging = location
+        self.workers = 1  # the task group raises it, and adds the tasks that do the work
+
+    def execute(self, context: Context) -> str:
+        from dynamodb_bulk.core.staging import pipeline
+        from dynamodb_bulk.core.table import inspect
+
+        with self.explained(context):
+            aws, run = self.settings.aws(), context["dag_run"]
+            mapped = context["ti"].map_index not in (None, -1)
+            request = pipeline.Request(
+                aws=aws,
+                options=with_defaults(self.options),
+                table=inspect(aws.dynamodb, self.table_name),
+                source=self.input(context),
+                feed=self.default_feed(),
+                logical_date=run.logical_date,
+                # The mapped loads of one run are siblings: none is later than another.
+                ordered_at=run.start_date.timestamp() if run.start_date and mapped else None,
+            )
+            if self.workers > 1:
+                uri = pipeline.share_out(request, staging_or_default(self.staging), self.workers).uri
+                self.links = console.load_links(request.table.arn, uri)
+            else:
+                folder, self.plan = pipeline.stage(request, staging_or_default(self.staging))
+                self.tell(self.plan, uri := folder.uri)
+        context["ti"].xcom_push(LOAD_KEY, uri)
+        return uri
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        return lineage_of(self.plan, None)
+
+
+class DynamoDBBulkStageStepOperator(_Staging):
+    """One step of a staging that `DynamoDBBulkLoad(workers=N)` spreads over tasks. Not for use on its own."""
+
+    def __init__(self, *, step: Literal["draft", "decide", "settle", "seal"], share: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step = step
+        self.share = share
+
+    def execute(self, context: Context) -> None:
+        from dynamodb_bulk.core.spill import spill_folder
+        from dynamodb_bulk.core.staging.pipeline import Steps, finish_shared
+
+        with self.explained(context):
+            aws, uri, options = self.settings.aws(), self.load_uri(context), with_defaults(self.options)
+            if self.step == "seal":
+                self.tell(finish_shared(aws, uri, options), uri)
+                return
+            steps = Steps.join(aws, uri, options)
+            self.links = console.load_links(steps.job.table.arn, uri)
+            if self.step == "draft":
+                steps.draft(self.share, self.input(context).open(steps.shape, steps.job.pinned))
+            elif self.step == "settle":
+                steps.settle(self.share)
+            else:
+                try:
+                    with spill_folder(options.spill_folder) as spill:
+                        steps.decide(spill)
+                except (InvalidRowsError, RefusedError):
+                    steps.tidy()
+                    raise

@@ -1,0 +1,41 @@
+"""A load's waits, in the triggerer. Its class path and arguments are a stored format."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from dynamodb_bulk.core.formats import versions
+from dynamodb_bulk.core.load.waiting import VERSION, Wait, Watcher
+from dynamodb_bulk.hooks.connection import AwsSettings
+
+
+class DynamoDBBulkLoadTrigger(BaseTrigger):
+    """Polls until an operation has ended, the table's turn has come or a time has passed.
+
+    :param settings: The task's `aws_conn_id`, `region_name`, `verify` and `botocore_config`.
+    :param wait: What to wait for, as JSON.
+    """
+
+    def __init__(self, settings: dict[str, Any], wait: str) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.settings, self.wait = settings, wait
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "dynamodb_bulk.triggers.DynamoDBBulkLoadTrigger", {"settings": self.settings, "wait": self.wait}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        watcher = self._watcher()
+        while not await asyncio.to_thread(watcher.is_over):
+            await asyncio.sleep(watcher.pause())
+        yield TriggerEvent(msgspec.json.encode(watcher.observed()).decode())
+
+    async def on_kill(self) -> None:
+        # Not in `cleanup`, which also runs when the triggerer restarts.
+        await asyncio.to_thread(self._watcher().interrupt, "the task was cleared or marked")
+
+    def _watcher(self) -> Watcher:
+        wait = versions.decode(self.wait.encode(), Wait, VERSION, "The trigger's wait")
+        return Watcher(AwsSettings(**self.settings).aws(), wait, lambda text: self.log.info("%s", text))
