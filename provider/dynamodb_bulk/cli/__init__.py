@@ -11,9 +11,16 @@ from dynamodb_bulk.core.errors import BulkLoadError, OptionError
 DONE, REFUSED, USAGE, INTERRUPTED = 0, 1, 2, 130
 
 
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which takes longer than a small load and serves no file source."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
-    # Arrow imports pandas wherever it is installed, which takes longer than a small load and serves no file source.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     # As an exception, so that uploads are aborted and spills removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
