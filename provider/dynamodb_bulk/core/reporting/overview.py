@@ -25,21 +25,27 @@ def recent_loads(aws: Aws, staging: str, table: str | None, limit: int) -> list[
         uris |= {folder.uri + each for each in sorted(folder.subfolders(f"{LOAD_PREFIX}2"))[-limit:]}
         uris |= {f"{folder.uri}{each.id}/" for each in read_ledger(folder).loads[-limit:]}
 
-    def line(uri: str) -> Line | None:
+    def opened(uri: str) -> Load | None:
         try:
-            load = Load.open(aws, uri)
+            return Load.open(aws, uri)
         except RefusedError:  # its staging failed, or it has expired
             return None
-        receipt = receipt_of(load.state, uri)
-        facts = {
-            "staged": _time(load.plan.staged_at),
-            "table": receipt.table,
-            "feed": receipt.feed,
-            "state": receipt.state,
-        }
-        return {**facts, "written": receipt.rows.written, "outstanding": receipt.rows.outstanding, "load": uri}
 
-    return sorted(filter(None, in_threads(line, uris)), key=lambda each: each["staged"], reverse=True)[:limit]
+    loads = sorted(filter(None, in_threads(opened, uris)), key=lambda each: each.plan.staged_at, reverse=True)
+    return [_line(each) for each in loads[:limit]]
+
+
+def _line(load: Load) -> Line:
+    receipt = receipt_of(load.state, load.uri)
+    return {
+        "staged": _time(load.plan.staged_at),
+        "table": receipt.table,
+        "feed": receipt.feed,
+        "state": receipt.state,
+        "written": receipt.rows.written,
+        "outstanding": receipt.rows.outstanding,
+        "load": load.uri,
+    }
 
 
 def recent_operations(aws: Aws, table: str | None, limit: int) -> list[Line]:

@@ -1,0 +1,127 @@
+"""Every DAG in dags/, run for real. A test's name starts with its DAG's."""
+
+import json
+import re
+from decimal import Decimal
+
+from dev import seed
+from tests.world import counts
+
+
+def test_every_dag_has_a_test_and_every_operator_and_sensor_an_example(pytestconfig):
+    from dynamodb_bulk import operators, sensors
+
+    files = list((pytestconfig.rootpath / "dags").glob("*.py"))
+    assert [each.stem for each in files if not any(name.startswith(f"test_{each.stem}_") for name in globals())] == []
+    called = {name for each in files for name in re.findall(r"(\w+)(?:\.partial)?\(", each.read_text())}
+    assert {*operators.__all__, *sensors.__all__} - called == set()
+
+
+def test_nightly_ingest_sends_only_changes_and_deletes_what_has_left(example, world):
+    assert counts(example().xcom("products.finish")) == {"read": 300, "written": 300}
+    assert world.items("Products")[1] == {**seed.products(2)[1], "updated_at": "2026-01-01T00:00:01.000000Z"}
+
+    tonight = seed.products(301)[2:]
+    tonight[0]["price"] = Decimal("0.99")
+    world.write("s3://lake/products/current/part-0.parquet", seed.parquet(tonight))
+    receipt = example().xcom("products.finish")
+
+    assert counts(receipt) == {"read": 299, "written": 2, "unchanged": 297}
+    assert (receipt["deletes"]["deleted"], receipt["read_back"]["different"]) == (2, 0)
+    assert [(each["sku"], each["price"]) for each in world.items("Products")] == [
+        (each["sku"], each["price"]) for each in tonight
+    ]
+
+
+def test_backfill_by_day_keeps_the_latest_version_when_an_earlier_day_runs_late(example, world):
+    assert example(day="2026-01-02").state == "success"
+
+    assert counts(example().xcom("orders.finish")) == {"read": 200, "condition_failed": 200}
+    statuses = {each["order_id"]: each["status"] for each in world.items("OrderHistory")}
+    assert statuses == {number: "shipped" if number < 200 else "placed" for number in range(400)}
+
+
+def test_backfill_range_sends_each_order_once(example, world):
+    assert counts(example().xcom("orders.finish")) == {"read": 2600, "written": 1400, "duplicate": 1200}
+    statuses = {each["SK"]: each["status"] for each in world.items("OrderHistory")}
+    assert statuses == {f"ORDER#{number:08d}": "shipped" if number < 1200 else "placed" for number in range(1400)}
+
+
+def test_throttling_alerts_tells_the_topic_and_stays_green(example, world):
+    sns, sqs, account = world.emulator.client("sns"), world.emulator.client("sqs"), world.emulator.account_id
+    queue = sqs.create_queue(QueueName="pager")["QueueUrl"]
+    topic = f"arn:aws:sns:us-east-1:{account}:{seed.TOPIC}"
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=f"arn:aws:sqs:us-east-1:{account}:pager")
+    world.faults.throttle("TableWriteKeyRangeThroughputExceeded", table="Prices", times=1)
+
+    assert example().state == "success"
+    assert world.items("Prices") == [{"sku": each["sku"], "price": each["price"]} for each in seed.products(300)]
+    (message,) = sqs.receive_message(QueueUrl=queue)["Messages"]
+    assert "TableWriteKeyRangeThroughputExceeded" in json.loads(message["Body"])["Message"]
+
+
+def test_from_sql_inserts_only_new_customers(example, world, postgres, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_POSTGRES_DEFAULT", postgres.uri.replace("postgresql:", "postgres:"))
+    world.put_item("Customers", customer_id={"N": "1"}, email={"S": "kept"})
+
+    assert counts(example().xcom("customers.finish")) == {"read": 1000, "written": 999, "condition_failed": 1}
+    assert world.items("Customers")[:2] == [
+        {"customer_id": 1, "email": "kept"},
+        {"customer_id": 2, "email": "customer2@example.com", "credit": 25},
+    ]
+
+
+def test_from_databricks_loads_from_the_volume_and_publishes_there(example, world, databricks_files_api, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DATABRICKS_DEFAULT", databricks_files_api.connection)
+
+    assert example().state == "success"
+    items = world.items("Recommendations")
+    assert (len(items), items[0]["skus"]) == (150, ["SKU-0000000", "SKU-0000001", "SKU-0000002"])
+    assert sorted(path.rpartition("/")[2] for path in databricks_files_api.files) == ["latest.parquet", "receipt.json"]
+
+
+def test_repair_rejects_ends_with_every_row(example, world):
+    assert counts(example().xcom("repair.finish")) == {"read": 3, "written": 3}
+    assert world.items("Stores") == [{"store_id": f"S{number:03d}", "area": 80 + number} for number in range(50)]
+
+
+def test_wired_by_hand_resubmits_after_a_timeout(example, world):
+    world.faults.next_operation(fail="Timeout", after=30)
+
+    run = example()
+
+    assert (run.state, run.tasks["resubmit"], run.tasks["alert"]) == ("success", "success", "skipped")
+    assert (len(world.items("Suppliers")), len(world.sent_keys())) == (100, 100)
+
+
+def test_load_in_place_writes_every_record_and_leaves_the_input(example, world):
+    assert counts(example().xcom("put")) == {"read": 500, "written": 500}
+    assert (len(world.items("Sessions")), world.names("s3://lake/sessions/")) == (500, ["part-0.json.gz"])
+
+
+def test_many_tables_loads_each(example, world):
+    assert example().state == "success"
+    assert len(world.items("Suppliers")) == 100
+    assert [each["id"] for each in world.items("Countries")] == ["DE", "IT", "JP", "NA"]
+
+
+def test_many_workers_loads_every_file(example, world):
+    assert example().state == "success"
+    items = world.items("Events")
+    assert (len(items), items[0]) == (2000, {"device": "sensor-0", "at": "2026-01-01T00:00:00.000000Z", "celsius": 15})
+
+
+def test_bare_operation_waits_for_the_end(example, world):
+    assert example().xcom("wait")["processed"] == len(world.items("Sessions")) == 500
+
+
+def test_cancel_operations_stops_only_that_table(example, world):
+    assert example().state == "success"
+    for table, source in {"OrderHistory": [{"PK": "a", "SK": "b"}], "Products": seed.products(5)}.items():
+        world.faults.next_operation(hold=True, after=2)
+        world.advance(world.stage(source, table=table))
+    world.emulator.wait_idle()
+
+    assert example().state == "success"
+    assert [each.status for each in world.emulator.operations] == ["IN_PROGRESS", "CANCELLED"]
+    assert len(world.items("Products")) == 2
