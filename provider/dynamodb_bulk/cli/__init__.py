@@ -28,7 +28,7 @@ def main() -> None:
 
 def run(argv: Sequence[str]) -> int:
     arguments = make_parser().parse_args(argv)
-    from dynamodb_bulk.cli import commands, terminal
+    from dynamodb_bulk.cli import commands, failures, terminal
     from dynamodb_bulk.core.aws import AWS_ERRORS
 
     log = logging.getLogger("dynamodb_bulk")
@@ -37,7 +37,8 @@ def run(argv: Sequence[str]) -> int:
             command = getattr(commands, arguments.command.replace("-", "_") + "_command")
             return DONE if command(arguments, given_options(arguments), screen) else REFUSED
     except (BulkLoadError, *AWS_ERRORS, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {failures.explain(error)}", file=sys.stderr)
         return USAGE if isinstance(error, OptionError) else REFUSED
     except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
         return INTERRUPTED

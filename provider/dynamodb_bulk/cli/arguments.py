@@ -1,15 +1,15 @@
 """The command line. Flags for a load's options are made from their one declaration."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import MISSING, fields
 from datetime import timedelta
 from typing import Any
 
 from dynamodb_bulk import __version__
-from dynamodb_bulk.core import wording
+from dynamodb_bulk.core import option_values, wording
 from dynamodb_bulk.core.errors import OptionError
-from dynamodb_bulk.core.options import PUT_OPTIONS, TYPES, Options
+from dynamodb_bulk.core.options import FORMATS, PUT_OPTIONS, TYPES, Options
 
 # Options that hold several values, each given by its own flag.
 _REPEATED = {
@@ -19,7 +19,25 @@ _REPEATED = {
     "prices": ("--price", "KIND=DOLLARS"),
     "ignore_changes": ("--ignore-changes", "NAME"),
 }
-_METAVARS = {"poll_interval": "SECONDS", "ttl": "COLUMN+30d", "if_item_exists": "MODE"}
+# Where the last word of the option's name would not do.
+_METAVARS = {
+    **dict.fromkeys(("stall_after", "cancel_stalled_after", "full_every"), "DURATION"),
+    **dict.fromkeys(("max_rejects", "max_deletes"), "COUNT|SHARE%"),
+    **dict.fromkeys(("output", "publish_to"), "s3://..."),
+    "poll_interval": "SECONDS",
+    "ttl": "COLUMN+30d",
+    "if_item_exists": "MODE",
+    "on_duplicate": "fail|first|last",
+    "nulls": "omit|keep",
+    "engine": "bulk|direct",
+    "tier": "STANDARD|ACCELERATED",
+    "sse": "AES256|KMS",
+    "format": "|".join(FORMATS),
+    "read_back": "COUNT|all",
+    "throttle_alert_after": "COUNT",
+    "max_expansion": "TIMES",
+    "max_cost": "DOLLARS",
+}
 _TITLES = {"read": "reading the source", "stage": "making items", "put": "writing to the table"}
 
 
@@ -41,7 +59,8 @@ def make_parser() -> argparse.ArgumentParser:
         if load:
             sub.add_argument("load", metavar="LOAD", help="the load's folder, s3://...")
         sub.add_argument("--region", help="the table's Region, if not the default one")
-        sub.add_argument("--json", action="store_true", help="print JSON, and nothing else, to stdout")
+        if name != "report":
+            sub.add_argument("--json", action="store_true", help="print JSON, and nothing else, to stdout")
         _add_options(sub, options)
         return sub
 
@@ -76,6 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("read-back", "compare a load's items with the table", load=True)
     sub.add_argument(
         "--sample",
+        type=_checked(option_values.sample),
         default="all",
         metavar="COUNT",
         help="how many items (default: all, which also settles rows in doubt)",
@@ -86,16 +106,19 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("list", "show recent loads and bulk operations")
     sub.add_argument("--table", help="only this table's")
     staging(sub, required=False)
-    sub.add_argument("--limit", type=int, default=20, help="how many of each (default: 20)")
+    sub.add_argument(
+        "--limit", type=_checked(option_values.whole(1)), default=20, help="how many of each (default: 20)"
+    )
     sub = command(
         "policy", "print the least IAM rights that a load needs; calls nothing", options=everything, source="*"
     )
     table(sub)
     staging(sub)
-    sub.add_argument("--account", required=True, help="the table's account")
+    sub.add_argument("--account", required=True, type=_checked(option_values.account), help="the table's account")
     sub.add_argument("--role", default="ROLE", help="the name of the role that loads, for other accounts' policies")
     sub.add_argument("--in-place", action="store_true", help="SOURCE is loaded in place")
     sub.add_argument("--table-kms-key", metavar="ARN", help="the table's customer managed key")
+    sub.add_argument("--source-kms-key", metavar="ARN", help="the customer managed key of the source's objects")
 
     sub = commands.add_parser("emulator", help="run a local stand-in for S3 and DynamoDB with bulk put")
     sub.add_argument("--host", default="127.0.0.1")
@@ -103,6 +126,16 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--bucket", action="append", default=[], help="create this bucket")
     sub.add_argument("--table", action="append", default=[], metavar="NAME=pk:S[,sk:N]", help="create this table")
     return parser
+
+
+def _checked(convert: Callable[[Any], Any]) -> Callable[[str], Any]:
+    def checked(text: str) -> Any:
+        try:
+            return convert(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked
 
 
 def _add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:

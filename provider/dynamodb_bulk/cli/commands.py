@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from dynamodb_bulk.cli.connecting import connect, files
+from dynamodb_bulk.cli.connecting import Connection, connect, default_region, files
 from dynamodb_bulk.cli.terminal import Screen
-from dynamodb_bulk.core import option_values, wording
+from dynamodb_bulk.core import wording
 from dynamodb_bulk.core.aws import Aws
-from dynamodb_bulk.core.errors import OptionError
+from dynamodb_bulk.core.errors import OptionError, RefusedError
 from dynamodb_bulk.core.formats.plan import Plan, read_plan
 from dynamodb_bulk.core.load.folder import Load
 from dynamodb_bulk.core.load.receipt import Receipt, receipt_of
@@ -38,7 +38,7 @@ def check_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 
     if arguments.diff and not arguments.table:
         raise OptionError("--diff compares with live items, so it needs --table.")
-    checked = check(_request(arguments, Options.of(given)), diff=arguments.diff)
+    checked = check(_request(connect(arguments.region), arguments, Options.of(given)), diff=arguments.diff)
     receipt = msgspec.structs.replace(receipt_of(State(checked.plan), ""), rejects=None, warnings=checked.plan.warnings)
     if arguments.json:
         screen.show(
@@ -50,22 +50,23 @@ def check_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 
 
 def stage_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
-    uri, plan = _stage(arguments, given)
+    uri, plan = _stage(connect(arguments.region), arguments, given)
     return _show(receipt_of(State(plan), uri), arguments, screen)
 
 
 def load_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
     split_uri(arguments.staging)
+    aws = connect(arguments.region)
     if arguments.in_place:
-        uri = _plan_in_place(arguments, given)
+        uri = _plan_in_place(aws, arguments, given)
     else:
-        uri, plan = _stage(arguments, given)
+        uri, plan = _stage(aws, arguments, given)
         for line in [
             text.headline(receipt_of(State(plan), uri)),
             *(text.estimate(plan.estimate) if plan.estimate else ()),
         ]:
             log.info("%s", line)
-    return _show(_run(connect(arguments.region), uri, {}, screen, resumes=False), arguments, screen)
+    return _show(_run(aws, uri, {}, screen, resumes=False), arguments, screen)
 
 
 def resume_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
@@ -74,8 +75,8 @@ def resume_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 
 
 def status_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
-    state, uri = _state(arguments)
-    if state.active and state.active.arn and (operation := _open(arguments).api.describe(state.active.arn)):
+    state, uri, load = _state(arguments)
+    if load and state.active and state.active.arn and (operation := load.api.describe(state.active.arn)):
         news = (
             "Its rows are outstanding until it ends." if operation.running else "Resuming the load accounts for them."
         )
@@ -98,11 +99,7 @@ def cancel_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 def read_back_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
     from dynamodb_bulk.core.load.read_back import doubtful_records, read_back, settle_doubt
 
-    try:
-        size = option_values.sample(arguments.sample)
-    except ValueError as error:
-        raise OptionError(f"--sample {error}.") from None
-    load = _open(arguments)
+    load, size = _open(arguments), arguments.sample
     read_back(load, size)
     if size == "all" and doubtful_records(load):
         settle_doubt(load)
@@ -114,7 +111,7 @@ def read_back_command(arguments: Namespace, given: Given, screen: Screen) -> boo
 def report_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
     from dynamodb_bulk.core.reporting.page import render_page
 
-    state, uri = _state(arguments)
+    state, uri, _ = _state(arguments)
     page = render_page(receipt_of(state, uri), state)
     if arguments.to == "-":
         screen.show(page)
@@ -140,17 +137,17 @@ def list_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 def policy_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
     from dynamodb_bulk.core.service.policy import Needs, policies
 
-    region = arguments.region or connect(None).dynamodb.meta.region_name
     needs = Needs(
-        arguments.table,
-        region,
-        arguments.account,
-        arguments.role,
-        arguments.source,
-        arguments.staging,
-        Options.of(given),
-        arguments.in_place,
-        arguments.table_kms_key,
+        table=arguments.table,
+        region=arguments.region or default_region(),
+        account=arguments.account,
+        role=arguments.role,
+        sources=arguments.source,
+        staging=arguments.staging,
+        options=Options.of(given),
+        in_place=arguments.in_place,
+        table_key=arguments.table_kms_key,
+        source_key=arguments.source_kms_key,
     )
     found = policies(needs)
     if arguments.json:
@@ -163,7 +160,10 @@ def policy_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
 
 
 def emulator_command(arguments: Namespace, given: Given, screen: Screen) -> bool:
-    from dynamodb_bulk.testing import serve
+    try:
+        from dynamodb_bulk.testing import serve
+    except ImportError as error:  # its message names the extra to install
+        raise RefusedError(str(error)) from None
 
     tables = dict(each.partition("=")[::2] for each in arguments.table)
     for key in tables.values():
@@ -172,24 +172,23 @@ def emulator_command(arguments: Namespace, given: Given, screen: Screen) -> bool
     return True
 
 
-def _request(arguments: Namespace, options: Options) -> "Request":
+def _request(aws: Aws, arguments: Namespace, options: Options) -> "Request":
     from dynamodb_bulk.core.staging.pipeline import Request
 
-    aws = connect(arguments.region)
     table = inspect(aws.dynamodb, arguments.table) if arguments.table else Table.from_key(arguments.key)
     return Request(aws=aws, source=files(arguments.source, aws), table=table, options=options)
 
 
-def _stage(arguments: Namespace, given: Given) -> tuple[str, Plan]:
+def _stage(aws: Aws, arguments: Namespace, given: Given) -> tuple[str, Plan]:
     from dynamodb_bulk.core.staging.pipeline import stage
 
     options = Options.of(given)
     options.require_write_mode()
-    folder, plan = stage(_request(arguments, options), arguments.staging)
+    folder, plan = stage(_request(aws, arguments, options), arguments.staging)
     return folder.uri, plan
 
 
-def _plan_in_place(arguments: Namespace, given: Given) -> str:
+def _plan_in_place(aws: Aws, arguments: Namespace, given: Given) -> str:
     from dynamodb_bulk.core.staging.in_place import plan_in_place
 
     if unfit := sorted(given.keys() - IN_PLACE_OPTIONS):
@@ -198,7 +197,6 @@ def _plan_in_place(arguments: Namespace, given: Given) -> str:
         )
     if len(arguments.source) > 1:
         raise OptionError("--in-place takes one s3:// prefix.")
-    aws = connect(arguments.region)
     table = inspect(aws.dynamodb, arguments.table)
     return plan_in_place(
         aws,
@@ -212,17 +210,27 @@ def _plan_in_place(arguments: Namespace, given: Given) -> str:
 
 
 def _open(arguments: Namespace) -> Load:
-    load = Load.open(connect(arguments.region), arguments.load, getattr(arguments, "staging_bucket_owner", None))
-    load.aws = connect(arguments.region or load.plan.table.region or None)
+    """For the commands that need the load's table."""
+    load = _read(arguments)
+    if not load.plan.table.arn:
+        raise RefusedError(f"{load.uri} was staged for a --key, and so for no table. Stage again with --table.")
     return load
 
 
-def _state(arguments: Namespace) -> tuple[State, str]:
+def _read(arguments: Namespace) -> Load:
+    connection = Connection(arguments.region)
+    load = Load.open(connection.aws, arguments.load, getattr(arguments, "staging_bucket_owner", None))
+    connection.region = arguments.region or load.plan.table.region or None
+    return load
+
+
+def _state(arguments: Namespace) -> tuple[State, str, Load | None]:
+    """Also of a load that was staged into a local folder, which has nothing but its plan."""
     if "://" not in arguments.load:
         folder = LocalFolder(arguments.load)
-        return State(read_plan(folder)), folder.uri
-    load = _open(arguments)
-    return load.state, load.uri
+        return State(read_plan(folder)), folder.uri, None
+    load = _read(arguments)
+    return load.state, load.uri, load
 
 
 def _run(aws: Aws, uri: str, given: Given, screen: Screen, *, resumes: bool) -> Receipt:

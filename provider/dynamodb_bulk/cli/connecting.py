@@ -3,6 +3,8 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from botocore.exceptions import NoRegionError
+
 from dynamodb_bulk.core.aws import CONNECTIONS, Aws
 from dynamodb_bulk.core.errors import SourceError
 
@@ -11,16 +13,49 @@ if TYPE_CHECKING:
     from dynamodb_bulk.core.staging.job import Input
 
 
-def connect(region: str | None) -> Aws:
-    """boto3 is imported at the first call, so staging for a `--key` needs none of it."""
+class Connection:
+    """botocore is imported at the first call, so staging for a `--key` needs none of its clients."""
 
-    def make_client(service: str) -> Any:
-        import boto3
+    def __init__(self, region: str | None) -> None:
+        self.region = region  # may be set until the first call to DynamoDB
+        self.aws = Aws(self._client)
+        self._session: Any = None
+        self._made: set[str] = set()
+
+    def _client(self, service: str) -> Any:
         from botocore.config import Config
 
-        return boto3.Session(region_name=region).client(service, config=Config(max_pool_connections=CONNECTIONS))
+        # One session, so that a profile asks for its MFA code once. A client is made again only for new credentials.
+        if self._session is None or service in self._made:
+            self._session, self._made = _new_session(), set()
+        self._made.add(service)
+        return self._session.create_client(service, self.region, config=Config(max_pool_connections=CONNECTIONS))
 
-    return Aws(make_client)
+
+def connect(region: str | None) -> Aws:
+    return Connection(region).aws
+
+
+def default_region() -> str:
+    """Without making a client, which would go looking for credentials."""
+    if not (region := _new_session().get_config_variable("region")):
+        raise NoRegionError
+    return str(region)
+
+
+def _new_session() -> Any:
+    from botocore.session import Session
+
+    session = Session()
+    session.register_component("data_loader", _service_models())
+    return session
+
+
+@cache
+def _service_models() -> Any:
+    from botocore.session import Session
+
+    return Session().get_component("data_loader")
 
 
 def files(paths: list[str], aws: Aws) -> "Input":

@@ -17,17 +17,20 @@ class Screen(logging.Handler):
         self._task: Any = None
         if sys.stderr.isatty():
             from rich.console import Console
-            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+            from rich.progress import BarColumn, Progress, TextColumn
+            from rich.table import Column
 
-            columns = (BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-            self._bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            # On a narrow terminal the text is cut short, and the bar keeps its width.
+            text = TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True))
+            columns, console = (BarColumn(14), text), Console(stderr=True)
+            self._bar = Progress(*columns, console=console, expand=True, transient=True, redirect_stdout=False)
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
         if self._bar is None:
             print(text, file=sys.stderr, flush=True)
         elif _PROGRESS_LINE.match(text):
-            self._update(description=text)
+            self._update(description=text.removeprefix("IN_PROGRESS: "))
         else:
             self._update(description="")
             self._bar.console.print(text, markup=False, highlight=False, soft_wrap=True)

@@ -1,20 +1,25 @@
 """The least IAM rights that a load needs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from re import split, sub
-from typing import Any
+from typing import Any, NamedTuple, cast
 
+from dynamodb_bulk.core.errors import OptionError
+from dynamodb_bulk.core.formats.naming import LOAD_PREFIX
 from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.s3 import split_uri
+from dynamodb_bulk.core.sources import layouts
+from dynamodb_bulk.core.sources.base import Entry, FileSystem
 
 Policy = dict[str, Any]
-_BULK = ("StartBulkOperation", "DescribeBulkOperation", "CancelBulkOperation", "ListBulkOperations")
 _WRITE = ["s3:PutObject", "s3:AbortMultipartUpload"]
+_KEEP = ["s3:GetObject", *_WRITE, "s3:DeleteObject"]
+_PARTITIONS = {"cn-": "aws-cn", "us-gov-": "aws-us-gov"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Needs:
     table: str
     region: str
@@ -25,12 +30,25 @@ class Needs:
     options: Options
     in_place: bool = False
     table_key: str | None = None
+    source_key: str | None = None
 
     @property
     def partition(self) -> str:
-        return (
-            "aws-cn" if self.region.startswith("cn-") else "aws-us-gov" if self.region.startswith("us-gov-") else "aws"
-        )
+        return next((name for start, name in _PARTITIONS.items() if self.region.startswith(start)), "aws")
+
+    def arn(self, service: str, resource: str) -> str:
+        return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{resource}"
+
+
+class _Place(NamedTuple):
+    name: str
+    bucket: str
+    owner: str | None
+    actions: list[str]
+    keys: list[str]  # as IAM patterns
+    # What may be listed; None for the whole bucket. Only with that right is S3 sure to answer a request for a missing
+    # key with "not found", and not with a denial.
+    prefixes: list[str] | None
 
 
 def policies(needs: Needs) -> dict[str, Policy]:
@@ -38,63 +56,108 @@ def policies(needs: Needs) -> dict[str, Policy]:
     own = list(_table_statements(needs))
     theirs: defaultdict[str, list[Policy]] = defaultdict(list)
     principal = {"Principal": {"AWS": f"arn:{needs.partition}:iam::{needs.account}:role/{needs.role}"}}
-    for bucket, owner, statement in _bucket_statements(needs):
-        own.append(statement)
-        if owner not in (None, needs.account):
-            theirs[f"the bucket {bucket} in {owner}"].append({**statement, **principal})
-    keys = (("TableKey", needs.table_key, []), ("StagingKey", needs.options.sse_kms_key_id, ["kms:GenerateDataKey"]))
-    for name, key, more in keys:
+    for place in _places(needs):
+        for statement in _bucket_statements(place, needs.partition):
+            own.append(statement)
+            if place.owner not in (None, needs.account):
+                theirs[f"the bucket {place.bucket} in {place.owner}"].append(statement | principal)
+    for name, key, actions in (
+        ("TableKey", needs.table_key, ["kms:Decrypt"]),
+        ("SourceKey", needs.source_key, ["kms:Decrypt"]),
+        ("StagingKey", needs.options.sse_kms_key_id, ["kms:Decrypt", "kms:GenerateDataKey"]),
+    ):
         if key:
-            arn = (
-                key if key.startswith("arn:") else f"arn:{needs.partition}:kms:{needs.region}:{needs.account}:key/{key}"
-            )
-            own.append(_allow(name, ["kms:Decrypt", *more], arn))
-            if arn.split(":")[4] != needs.account:
-                theirs[f"the key {arn}"].append({**own[-1], "Resource": "*", **principal})
+            if "alias/" in key:
+                raise OptionError(f"A policy cannot grant a key by its alias. Give the id or ARN of the key {key}.")
+            arn = key if key.startswith("arn:") else needs.arn("kms", f"key/{key}")
+            own.append(_allow(name, actions, [arn]))
+            if f":{needs.account}:" not in arn:
+                theirs[f"the key {arn}"].append(_allow(name, actions, ["*"]) | principal)
     return {owner: {"Version": "2012-10-17", "Statement": each} for owner, each in {"the role": own, **theirs}.items()}
 
 
 def _table_statements(needs: Needs) -> Iterator[Policy]:
-    options, prefix = needs.options, f"arn:{needs.partition}:dynamodb:{needs.region}:{needs.account}"
-    table = f"{prefix}:table/{needs.table}"
-    actions = ["DescribeTable", "DescribeTimeToLive", "BatchGetItem"]
-    actions += ["BulkPutItems"] if options.engine == "bulk" else ["BatchWriteItem", "PutItem"]
-    actions += ["BatchWriteItem"] * (options.delete_missing and options.engine == "bulk")
-    yield _allow("Table", [f"dynamodb:{each}" for each in actions], table)
-    # The direct engine starts no operation, but waits for those of other loads.
-    bulk = _BULK if options.engine == "bulk" else _BULK[1::2]
-    yield _allow("BulkOperations", [f"dynamodb:{each}" for each in bulk], f"{prefix}:bulk-operation/*")
+    table = needs.arn("dynamodb", f"table/{needs.table}")
+    on_table = ["DescribeTable", "DescribeTimeToLive", "BatchGetItem"]
+    on_operations = ["DescribeBulkOperation", "ListBulkOperations"]  # the direct engine waits for other loads' too
+    if needs.options.engine == "bulk":
+        on_table += ["BulkPutItems", "BatchWriteItem"] if needs.options.delete_missing else ["BulkPutItems"]
+        on_operations += ["StartBulkOperation", "CancelBulkOperation"]
+    else:
+        on_table += ["BatchWriteItem", "PutItem"]
+    yield _allow("Table", [f"dynamodb:{each}" for each in on_table], [table])
+    operations = needs.arn("dynamodb", "bulk-operation/*")
+    yield _allow("BulkOperations", [f"dynamodb:{each}" for each in on_operations], [operations])
+    yield _allow("Throttling", ["cloudwatch:GetMetricData", "dynamodb:DescribeLimits"], ["*"])  # neither has resources
     yield _allow("HotKeys", ["dynamodb:DescribeContributorInsights"], [table, f"{table}/index/*"])
-    rules = (
-        f"arn:{needs.partition}:cloudwatch:{needs.region}:{needs.account}:insight-rule/DynamoDBContributorInsights-*"
-    )
-    yield _allow("HotKeyReports", ["cloudwatch:GetInsightRuleReport"], rules)
-    yield _allow("Throttling", ["cloudwatch:GetMetricData", "dynamodb:DescribeLimits"], "*")  # neither takes a resource
+    rules = needs.arn("cloudwatch", f"insight-rule/DynamoDBContributorInsights-*-{needs.table}-*")
+    yield _allow("HotKeyReports", ["cloudwatch:GetInsightRuleReport"], [rules])
 
 
-def _bucket_statements(needs: Needs) -> Iterator[tuple[str, str | None, Policy]]:
-    options, everything = needs.options, ["s3:GetObject", *_WRITE, "s3:DeleteObject"]
-    places = [("Staging", f"{needs.staging.rstrip('/')}/{needs.table}/", everything, options.staging_bucket_owner)]
+def _places(needs: Needs) -> Iterator[_Place]:
+    options = needs.options
+    bucket, key = split_uri(f"{needs.staging.rstrip('/')}/{needs.table}/")
+    # A table's first load reads a ledger that does not exist yet.
+    yield _Place("Staging", bucket, options.staging_bucket_owner, _KEEP, [f"{_literal(key)}*"], None)
     for number, source in enumerate((each for each in needs.sources if each.startswith("s3://")), 1):
-        places.append((f"Source{number}", split(r"[*?\[{]", source)[0], ["s3:GetObject"], options.input_bucket_owner))
-    if options.output:
-        places.append(("Output", options.output, everything, options.output_bucket_owner))
+        bucket, key = split_uri(source)
+        # Input loaded in place is a bare prefix, which the service lists too.
+        reach = ([f"{_literal(_start(key))}*"],) * 2 if needs.in_place else _reach(key, options.require_marker)
+        yield _Place(f"Source{number}", bucket, options.input_bucket_owner, ["s3:GetObject"], *reach)
+    if options.output and options.engine == "bulk":
+        bucket, key = split_uri(options.output + LOAD_PREFIX)
+        loads = [f"{_literal(key)}*"]
+        yield _Place("Output", bucket, options.output_bucket_owner, _KEEP, loads, loads)
     if options.publish_to and options.publish_to.startswith("s3://"):
-        places.append(("Publish", f"{options.publish_to}{needs.table}/", _WRITE, None))
-    for name, uri, actions, owner in places:
-        bucket, key = split_uri(uri)
-        arn, pattern = f"arn:{needs.partition}:s3:::{bucket}", sub(r"([*?$])", r"${\1}", key) + "*"
-        yield bucket, owner, _allow(name, actions, f"{arn}/{pattern}")
-        if name == "Staging":
-            # Without it, S3 answers a read of a ledger that does not exist yet with a denial.
-            yield bucket, owner, _allow(f"List{name}", ["s3:ListBucket"], arn)
-        elif name != "Publish":
-            yield (
-                bucket,
-                owner,
-                {**_allow(f"List{name}", ["s3:ListBucket"], arn), "Condition": {"StringLike": {"s3:prefix": pattern}}},
-            )
+        bucket, key = split_uri(f"{options.publish_to}{needs.table}/{LOAD_PREFIX}")
+        yield _Place("Publish", bucket, None, _WRITE, [f"{_literal(key)}*"], [])
 
 
-def _allow(name: str, actions: list[str], resource: str | list[str]) -> Policy:
-    return {"Sid": name, "Effect": "Allow", "Action": actions, "Resource": resource}
+def _reach(key: str, marker: str | None) -> tuple[list[str], list[str] | None]:
+    """The keys that are read for a source, and the prefixes that are listed."""
+    start = _start(key := key.removesuffix("manifest-summary.json"))  # which stands for its export's folder
+    folder = start[: start.rfind("/") + 1]
+    is_name = key == start != folder
+    # A plain name may be a file or a folder, but is not its siblings: "daily" is not "daily-old/".
+    keys = [_literal(key), f"{_literal(key)}/*"] if is_name else [f"{_literal(start)}*"]
+    beside = [_literal(folder + marker)] if marker and folder != start else []
+    if re.search(r"[*?\[]", re.sub(r"\{\{.*?\}\}|\{%.*?%\}", "", key)):
+        return keys + beside, None  # a glob is first looked for as a file of that name
+    around = _Listings()
+    whole = f"{key}/" if is_name else folder
+    layouts.refuse_around(cast(FileSystem, around), whole, seen=start == key, parquet=True)
+    return keys + beside, [keys[-1], *map(_literal, around.folders)]
+
+
+def _start(key: str) -> str:
+    """What comes before any wildcard or Jinja template."""
+    return re.split(r"[*?\[]|\{[{%]", key)[0]
+
+
+class _Listings:
+    """Notes where staging looks for the signs of a Delta, Hudi or Iceberg table. Denied, that check would pass."""
+
+    def __init__(self) -> None:
+        self.folders: list[str] = []
+
+    def walk(self, folder: str) -> Iterator[Entry]:
+        self.folders.append(folder)
+        return iter(())
+
+
+def _bucket_statements(place: _Place, partition: str) -> Iterator[Policy]:
+    arn = f"arn:{partition}:s3:::{place.bucket}"
+    yield _allow(place.name, place.actions, [f"{arn}/{key}" for key in place.keys])
+    listing = _allow(f"List{place.name}", ["s3:ListBucket"], [arn])
+    if place.prefixes is None:
+        yield listing
+    elif place.prefixes:
+        yield listing | {"Condition": {"StringLike": {"s3:prefix": place.prefixes}}}
+
+
+def _literal(key: str) -> str:
+    return re.sub(r"([*?$])", r"${\1}", key)
+
+
+def _allow(name: str, actions: list[str], resources: list[str]) -> Policy:
+    return {"Sid": name, "Effect": "Allow", "Action": actions, "Resource": resources}

@@ -1,0 +1,34 @@
+"""AWS's errors, in words that say what to do."""
+
+from botocore import exceptions
+
+from dynamodb_bulk.core.aws import DENIED, error_code
+
+_ITEM_CALLS = ("BatchGetItem", "BatchWriteItem", "PutItem")
+_TRY_LOCALLY = "To try it without AWS, use check --key, or dynamodb-bulk emulator."
+
+
+def explain(error: Exception) -> str:
+    match error:
+        case exceptions.NoCredentialsError():
+            return (
+                "There are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. "
+                + _TRY_LOCALLY
+            )
+        case exceptions.NoRegionError():
+            return f"There is no AWS Region. Give --region, or set AWS_DEFAULT_REGION. {_TRY_LOCALLY}"
+        case exceptions.EndpointConnectionError():
+            return f"{error}. Check the network, the Region and AWS_ENDPOINT_URL."
+        case exceptions.ClientError():
+            return _refusal(error)
+    return str(error)
+
+
+def _refusal(error: exceptions.ClientError) -> str:
+    code, details = error_code(error), error.response.get("Error", {})
+    text = f"{error.operation_name} failed with {code}"
+    if bucket := details.get("BucketName"):
+        text += f" for the bucket {bucket}"
+    elif details.get("Message") and (code in DENIED or error.operation_name not in _ITEM_CALLS):  # those quote keys
+        text += f": {details['Message'].rstrip('.')}"
+    return f"{text}." + " dynamodb-bulk policy prints the rights that a load needs." * (code in DENIED)

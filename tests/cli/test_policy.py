@@ -1,0 +1,254 @@
+"""The printed policy, held against the calls that loads really make.
+
+The emulator knows nothing of IAM, so this file has the little of it that the policy uses.
+"""
+
+import os
+import re
+from base64 import b64encode
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from botocore.exceptions import ClientError
+
+from dynamodb_bulk.core.aws import Aws
+from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.load.cancelling import cancel
+from dynamodb_bulk.core.load.folder import Load
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.staging.in_place import plan_in_place
+from dynamodb_bulk.core.table import inspect
+from tests.world import STAGING, TABLE
+
+ACCOUNT, OTHER = "123456789012", "210987654321"
+HOME = f"us-east-1:{ACCOUNT}"
+CSV = b"pk,n\na,1\nb,2\nc,3\n"
+RIGHTS = {
+    **dict.fromkeys(("CopyObject", "CreateMultipartUpload", "UploadPart", "CompleteMultipartUpload"), "PutObject"),
+    "HeadObject": "GetObject",
+    "ListObjectsV2": "ListBucket",
+    "StartBulkPutItems": "StartBulkOperation",
+}
+
+
+def matches(patterns, text):
+    return any(re.fullmatch(".*".join(map(re.escape, each.split("*"))), text) for each in patterns)
+
+
+class Role:
+    """Makes loads as the principal "loader", and keeps the rights that they use."""
+
+    def __init__(self, world, command):
+        self.world, self.command, self.statements, self.granted, self.used = world, command, [], set(), set()
+        self.aws = Aws(cache(self._client), world.clock.now)
+        world.emulator.create_bucket("lake")
+
+    def gets(self, *arguments):
+        target = ["--table", TABLE, "--staging", STAGING, "--account", ACCOUNT]
+        (policy,) = self.command("policy", *arguments, *target, "--json").json.values()
+        self.statements = policy["Statement"]
+        self.granted |= {(each["Sid"], action) for each in self.statements for action in each["Action"]}
+
+    def load(self, source, **options):
+        return self.world.run(self.world.stage(source, aws=self.aws, **options), aws=self.aws)
+
+    def may(self, action, resource, prefix=None):
+        for each in self.statements:
+            prefixes = each.get("Condition", {}).get("StringLike", {}).get("s3:prefix")
+            listable = prefixes is None or (prefix is not None and matches(prefixes, prefix))
+            if action in each["Action"] and matches(each["Resource"], resource) and listable:
+                return each["Sid"]
+        return None
+
+    def need(self, action, resource, prefix=None):
+        statement = self.may(action, resource, prefix)
+        assert statement, f"{action} on {resource} ({prefix}) is not allowed"
+        self.used.add((statement, action))
+
+    def _client(self, service):
+        client = self.world.emulator.client(service, aws_access_key_id="loader")
+        client.meta.events.register("before-parameter-build", self._before)
+        client.meta.events.register("after-call.s3", self._hide_missing_keys)
+        return client
+
+    def _before(self, model, params, **_):
+        service, name = model.service_model.service_name, model.name
+        action = f"{service}:{RIGHTS.get(name, name)}"
+        if service == "s3":
+            bucket = f"arn:aws:s3:::{params['Bucket']}"
+            for each in params.get("Delete", {}).get("Objects", ()):
+                self.need("s3:DeleteObject", f"{bucket}/{each['Key']}")
+            if source := params.get("CopySource"):
+                path = source if isinstance(source, str) else f"{source['Bucket']}/{source['Key']}"
+                self.need("s3:GetObject", f"arn:aws:s3:::{unquote(path)}")
+            if "Delete" not in params:
+                self.need(action, f"{bucket}/{params['Key']}" if "Key" in params else bucket, params.get("Prefix"))
+        elif "Bulk" in name:
+            self.need(action, params.get("BulkOperationArn", f"arn:aws:dynamodb:{HOME}:bulk-operation/any"))
+            if name == "StartBulkPutItems":
+                self._as_the_service(params)
+        elif "RuleName" in params:
+            self.need(action, f"arn:aws:cloudwatch:{HOME}:insight-rule/{params['RuleName']}")
+        else:
+            table = params.get("TableName") or next(iter(params.get("RequestItems", ())), None)
+            self.need(action, f"arn:aws:dynamodb:{HOME}:table/{table}" if table else "*")
+
+    def _as_the_service(self, request):
+        """An operation acts with the rights of its caller."""
+        read, write = request["InputS3Configuration"], request["OutputS3Configuration"]
+        self.need("dynamodb:BulkPutItems", f"arn:aws:dynamodb:{HOME}:table/{request['TableName']}")
+        self.need("s3:ListBucket", f"arn:aws:s3:::{read['S3Bucket']}", read["S3KeyPrefix"])
+        self.need("s3:GetObject", f"arn:aws:s3:::{read['S3Bucket']}/{read['S3KeyPrefix']}any")
+        for action in ("s3:PutObject", "s3:AbortMultipartUpload"):
+            self.need(action, f"arn:aws:s3:::{write['S3Bucket']}/{write['S3KeyPrefix']}any")
+
+    def _hide_missing_keys(self, http_response, parsed, **_):
+        """As S3 does from whoever may not list the bucket."""
+        bucket = urlsplit(http_response.url).path.split("/")[1]
+        if http_response.status_code == 404 and not self.may("s3:ListBucket", f"arn:aws:s3:::{bucket}"):
+            parsed["Error"]["Code"], parsed["ResponseMetadata"]["HTTPStatusCode"] = "AccessDenied", 403
+
+    def made_no_unseen_call(self):
+        rights = {action.partition(":")[2] for _, action in self.used}
+        made = {each.action for each in self.world.emulator.calls if each.access_key == "loader"}
+        return {RIGHTS.get(each, each.replace("DeleteObjects", "DeleteObject")) for each in made} <= rights
+
+
+@pytest.fixture
+def role(world, command):
+    made = Role(world, command)
+    world.write("s3://lake/orders/dt=1/a.csv", CSV)
+    yield made
+    assert made.made_no_unseen_call()
+
+
+def throttle_the_application(world):
+    world.dynamodb.update_contributor_insights(TableName=TABLE, ContributorInsightsAction="ENABLE")
+    world.faults.application_throttling("TableWriteKeyRangeThroughputExceeded", TABLE, keys={"hot": 1})
+    world.faults.application_throttling("TableWriteAccountLimitExceeded", TABLE)
+
+
+def test_bulk_loads_use_every_right_of_their_policy_and_no_other(world, role):
+    source, options = "s3://lake/orders/dt=1/", {"output": "s3://lake/reports/", "publish_to": "s3://lake/public/"}
+    role.gets(source, "--output", options["output"], "--publish-to", options["publish_to"])
+    throttle_the_application(world)
+    world.put_item(pk={"S": "a"})
+    world.faults.next_operation(fail="Timeout", after=1)
+    receipt = role.load(source, if_item_exists="skip", read_back="all", **options)
+    assert (receipt.state, receipt.warnings, receipt.throttling.limitations) == ("complete", [], [])
+
+    world.faults.next_operation(hold=True)
+    world.advance(held := world.stage(source, aws=role.aws), aws=role.aws)
+    cancel(Load.open(role.aws, held))
+    assert world.run(held, aws=role.aws).state == "incomplete"
+
+    # Rejects large enough for a multipart upload, which fails.
+    huge = b"".join(b"big,%s\n" % b64encode(os.urandom(1 << 20)) for _ in range(5))
+    world.write("s3://lake/orders/dt=1/a.csv", CSV + huge)
+    world.faults.fail_calls("UploadPart", "AccessDenied", key_contains="public/")
+    assert "Could not publish" in role.load(source, max_rejects=5, **options).warnings[0]
+
+    assert role.granted == role.used
+
+
+def test_direct_loads_use_every_right_of_their_policy_and_no_other(world, role):
+    source = "s3://lake/orders/dt=1/"
+    role.gets(source, "--engine", "direct")
+    # Another load's start, whose answer was lost, has to be looked up before its turn is taken.
+    world.faults.fail_calls("StartBulkPutItems", after_effect=True)
+    world.advance(world.stage(source))
+    world.emulator.wait_idle()
+    world.clock.advance(3600)
+    throttle_the_application(world)
+
+    for mode in ("replace", "skip"):
+        assert role.load(source, engine="direct", if_item_exists=mode, read_back=1).state == "complete"
+
+    world.write("s3://lake/orders/dt=1/a.csv", b"pk,n\nbig,%s\n" % b64encode(os.urandom(5 << 20)))
+    world.faults.fail_calls("UploadPart", "AccessDenied")
+    with pytest.raises(ClientError):
+        role.load(source, engine="direct")
+
+    assert role.granted == role.used
+
+
+def test_snapshots_with_deletes_are_allowed(world, role):
+    source, options = "s3://lake/orders/dt=1/", {"changed_only": True, "delete_missing": True, "feed": "nightly"}
+    role.gets(source, "--changed-only", "--delete-missing", "--feed", "nightly", "--if-item-exists", "replace")
+    role.load(source, **options)
+    world.write("s3://lake/orders/dt=1/a.csv", b"pk,n\na,1\nb,9\n")
+
+    assert role.load(source, max_deletes=1, **options).deletes.deleted == 1
+    assert ("Table", "dynamodb:BatchWriteItem") in role.used
+
+
+def test_input_loaded_in_place_is_allowed(world, role):
+    world.write("s3://lake/in/a.json", b'{"Item": {"pk": {"S": "a"}}}\n{"Item": {"pk": {"S": "b"}}}\n')
+    world.faults.next_operation(fail="Timeout", after=1)
+    role.gets("s3://lake/in/", "--in-place")
+    table, options = inspect(role.aws.dynamodb, TABLE), Options.of({"poll_interval": 0.01})
+
+    load = plan_in_place(role.aws, "s3://lake/in/", table, STAGING, options, feed="default", identity="")
+
+    assert world.run(load, aws=role.aws).state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("written", "source"),
+    [
+        (None, "orders/dt=1/a.parquet"),
+        (None, "orders/dt=1"),
+        (None, "orders/"),
+        (None, "orders/dt=*/*.parquet"),
+        (None, "orders/dt=1/a*"),
+        ("orders/dt={{ ds }}/", "orders/dt=1/"),
+        ("orders/dt=1/{{ params['name'] }}.parquet", "orders/dt=1/a.parquet"),
+    ],
+)
+def test_each_way_to_name_a_source_is_allowed_and_reaches_no_neighbour(world, role, written, source):
+    world.s3.upload_file(world.file("a.parquet", [{"pk": "z"}]), "lake", "orders/dt=1/a.parquet")
+    for folder in ("orders/", "orders/dt=1/"):
+        world.write(f"s3://lake/{folder}_SUCCESS", b"")
+    role.gets(f"s3://lake/{written or source}", "--require-marker")
+
+    world.stage(f"s3://lake/{source}", aws=role.aws, require_marker="_SUCCESS")
+
+    assert not role.may("s3:GetObject", "arn:aws:s3:::lake/orders-old/a.csv")
+    assert "*" in source or not role.may("s3:ListBucket", "arn:aws:s3:::lake", "orders-old/")
+
+
+def test_a_delta_table_is_still_recognised_from_one_of_its_partitions(world, role):
+    world.s3.upload_file(world.file("a.parquet", [{"pk": "z"}]), "lake", "orders/dt=2/a.parquet")
+    world.write("s3://lake/orders/_delta_log/0.json", b"{}")
+    role.gets("s3://lake/orders/dt=2")
+
+    with pytest.raises(SourceError, match="a Delta table"):
+        world.stage("s3://lake/orders/dt=2", aws=role.aws)
+    assert not role.may("s3:GetObject", "arn:aws:s3:::lake/orders/dt=20/a.parquet")
+
+
+def test_other_accounts_are_told_what_to_grant_on_their_buckets_and_keys(world, command):
+    key = f"arn:aws-cn:kms:cn-north-1:{OTHER}:key/1234"
+    flags = f"--table Orders --staging {STAGING} --account {ACCOUNT} --role loader --region cn-north-1 --json"
+    flags += f" --staging-bucket-owner {OTHER} --sse-kms-key-id {key} --table-kms-key 5678 --source-kms-key 9012"
+
+    found = command("policy", "s3://lake/orders/", *flags.split()).json
+
+    assert list(found) == ["the role", f"the bucket etl in {OTHER}", f"the key {key}"]
+    own, bucket, kms = ({each["Sid"]: each for each in policy["Statement"]} for policy in found.values())
+    principal = {"Principal": {"AWS": f"arn:aws-cn:iam::{ACCOUNT}:role/loader"}}
+    assert bucket == {name: own[name] | principal for name in ("Staging", "ListStaging")}
+    assert kms == {"StagingKey": own["StagingKey"] | principal | {"Resource": ["*"]}}
+    assert [(own[name]["Action"], own[name]["Resource"]) for name in ("StagingKey", "TableKey", "SourceKey")] == [
+        (["kms:Decrypt", "kms:GenerateDataKey"], [key]),
+        (["kms:Decrypt"], [f"arn:aws-cn:kms:cn-north-1:{ACCOUNT}:key/5678"]),
+        (["kms:Decrypt"], [f"arn:aws-cn:kms:cn-north-1:{ACCOUNT}:key/9012"]),
+    ]
+    assert world.emulator.calls == []
+
+
+def test_a_key_alias_is_refused_since_a_policy_could_not_match_it(command):
+    flags = f"--table Orders --staging {STAGING} --account {ACCOUNT} --sse-kms-key-id alias/etl"
+
+    assert command("policy", *flags.split()).status == 2

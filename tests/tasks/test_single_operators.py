@@ -1,0 +1,84 @@
+"""The hook, the cancel operator and input loaded in place."""
+
+import threading
+
+import pytest
+
+from dynamodb_bulk import BulkLoadError, DynamoDBBulkCancelOperator, DynamoDBBulkHook, DynamoDBBulkPutOperator
+from tests.world import STAGING, TABLE, counts, rows
+
+deferrable_or_not = pytest.mark.parametrize("deferrable", [True, False])
+
+
+@pytest.fixture
+def records(world):
+    world.write("s3://etl/in/a.json", b"".join(b'{"Item": {"pk": {"S": "k%d"}}}\n' % number for number in range(5)))
+    return "s3://etl/in/"
+
+
+def test_the_hook_starts_describes_lists_and_cancels(world, records):
+    hook, request = DynamoDBBulkHook(), {"input": records, "output": "s3://etl/out/", "client_token": "once"}
+    world.faults.next_operation(hold=True, after=2)
+
+    arn = hook.start(TABLE, **request)["BulkOperationArn"]
+    world.emulator.wait_idle()
+
+    assert hook.start(TABLE, **request)["BulkOperationArn"] == arn
+    assert [each["BulkOperationArn"] for each in hook.list()] == [arn]
+    assert (hook.describe(arn)["ProcessedItemCount"], hook.cancel(arn)) == (2, True)
+    world.emulator.wait_idle()
+    assert (hook.describe(arn)["BulkOperationStatus"], hook.cancel(arn)) == ("CANCELLED", False)
+    with pytest.raises(BulkLoadError, match="knows no operation"):
+        hook.describe(arn[:-8] + "0" * 8)
+
+
+@deferrable_or_not
+def test_input_is_loaded_in_place_and_resubmitted_by_the_same_task(world, dag, run_dag, records, deferrable):
+    world.faults.next_operation(fail="Timeout", after=2, records_per_second=10)
+    DynamoDBBulkPutOperator(
+        task_id="put", input=records, table_name=TABLE, staging=STAGING, poll_interval=0.05, deferrable=deferrable
+    )
+
+    assert counts(run_dag(dag).xcom("put")) == {"read": 5, "written": 5}
+    assert (len(world.items()), len(world.sent_keys()), world.names(records)) == (5, 5, ["a.json"])
+
+
+@pytest.fixture
+def slow_to_cancel(world):
+    """The next operation is held, and once cancelled takes a moment to end."""
+    ended = threading.Event()
+
+    def release():
+        while not ended.wait(0.05):
+            if any(each.status == "CANCELLING" for each in world.emulator.operations):
+                ended.wait(0.5)
+                world.faults.release()
+
+    world.faults.next_operation(hold=True, after=2, hold_cancel=True)
+    threading.Thread(target=release).start()
+    yield
+    ended.set()
+
+
+@deferrable_or_not
+@pytest.mark.usefixtures("slow_to_cancel")
+def test_cancelling_a_load_accounts_for_what_was_written(world, dag, run_dag, deferrable):
+    world.advance(load := world.stage(rows(5)))
+    world.emulator.wait_idle()
+    DynamoDBBulkCancelOperator(task_id="cancel", load=load, deferrable=deferrable)
+
+    receipt = run_dag(dag).xcom("cancel")
+
+    assert (receipt["state"], counts(receipt)) == ("incomplete", {"read": 5, "written": 2, "outstanding": 3})
+    assert world.run(load).state == "incomplete"  # its own task does not carry on
+    assert [each.status for each in world.emulator.operations] == ["CANCELLED"]
+
+
+@deferrable_or_not
+@pytest.mark.usefixtures("slow_to_cancel")
+def test_cancelling_an_operation_waits_until_it_has_ended(world, dag, run_dag, records, deferrable):
+    arn = DynamoDBBulkHook().start(TABLE, input=records, output="s3://etl/out/")["BulkOperationArn"]
+    DynamoDBBulkCancelOperator(task_id="cancel", operation_arn=arn, deferrable=deferrable)
+
+    assert run_dag(dag).state == "success"
+    assert [each.status for each in world.emulator.operations] == ["CANCELLED"]
