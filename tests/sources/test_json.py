@@ -7,7 +7,7 @@ from dynamodb_bulk.core.cells import NULL, Invalid, Members, Number
 from dynamodb_bulk.core.sources import rejects
 from dynamodb_bulk.core.sources.base import Origin, Problem
 from dynamodb_bulk.core.sources.typed_json import row_of
-from tests.sources.reading import SECRET, opened, read, refusal
+from tests.sources.reading import SECRET, read, refusal
 
 ROWS = [{"id": n, "text": 'a]}"\\' * (n % 4) + "é: {[", "nested": {"list": [n, {}]}} for n in range(40)]
 LINES = [json.dumps(row) for row in ROWS]
@@ -34,7 +34,7 @@ def test_every_layout_gives_the_same_rows(write, content, word):
     path = write("a.json", content)
     result = read(path)
     assert (result.rows, result.positions) == (ROWS, list(range(1, 41)))
-    assert result.source.position_word(0) == opened(path).position_word(0) == word
+    assert result.source.position_word(0) == word
 
 
 def test_values_keep_their_type_and_digits(write):

@@ -143,12 +143,12 @@ class _S3Upload(Upload):
     def __init__(self, folder: S3Folder, name: str) -> None:
         self._client, self._name = folder.client, name
         self._address, self._encryption = folder.address(name), folder.access.encryption
-        self._pending: list[bytes] = []
+        self._pending: list[bytes | memoryview] = []
         self._size = self._sent = 0
         self._parts: list[dict[str, Any]] = []
         self._upload: dict[str, str] | None = None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._pending.append(data)
         self._size += len(data)
         if self._size - self._sent >= PART_BYTES:

@@ -29,7 +29,7 @@ class Upload(ABC):
     """A file being written. It appears only when finished."""
 
     @abstractmethod
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes | memoryview) -> None: ...
 
     @abstractmethod
     def finish(self) -> Stored: ...
@@ -111,7 +111,10 @@ class LocalFolder(Folder):
         if not isinstance(source, LocalFolder):
             return super().copy(name, source, original)
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source.path / original.name, self.path / name)
+        try:
+            (self.path / name).hardlink_to(source.path / original.name)  # files here are never changed in place
+        except OSError:
+            shutil.copyfile(source.path / original.name, self.path / name)
         return self.stat(name)
 
     def stat(self, name: str) -> Stored:
@@ -126,7 +129,7 @@ class _LocalUpload(Upload):
         self._partial.parent.mkdir(parents=True, exist_ok=True)
         self._file = self._partial.open("wb")
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._file.write(data)
 
     def finish(self) -> Stored:

@@ -1,5 +1,6 @@
 """Attribute templates such as "CUST#{id}". A field is only ever a column's name: nothing in it is evaluated."""
 
+import re
 from dataclasses import dataclass
 from string import Formatter
 
@@ -28,6 +29,8 @@ def parse_template(template: str) -> tuple[str | Field, ...]:
             field = Field(column, spec or "")
             if not column or conversion or "{" in field.spec:
                 raise ValueError("a field is {column} or {column:format}")
+            if re.search("[0-9]{5}", field.spec):
+                raise ValueError("a width has at most four digits")
             if field.type != "TIMESTAMP":
                 format(1 if field.type == "N" else "", field.spec)
             parts.append(field)

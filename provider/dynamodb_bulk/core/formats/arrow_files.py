@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from dynamodb_bulk.core.formats import versions
-from dynamodb_bulk.core.storage import Folder, MissingError, Stored, Upload
+from dynamodb_bulk.core.storage import Folder, LocalFolder, MissingError, Stored, Upload
 
 VERSION = 1
 _KEY = b"dynamodb_bulk.version"
@@ -19,7 +19,7 @@ class ArrowWriter:
         self._upload.write(schema.with_metadata({_KEY: str(VERSION)}).serialize().to_pybytes())
 
     def write(self, batch: pa.RecordBatch) -> None:
-        self._upload.write(batch.serialize().to_pybytes())
+        self._upload.write(memoryview(batch.serialize()))
 
     def finish(self) -> Stored:
         self._upload.write(_END_OF_STREAM)
@@ -47,7 +47,9 @@ def read_batches(
     found = 0
     with folder.open(name, etag) as stream:
         try:
-            reader = pa.ipc.open_stream(_Filled(stream))
+            reader = pa.ipc.open_stream(
+                pa.memory_map(stream.name) if isinstance(folder, LocalFolder) else _Filled(stream)
+            )
             versions.require(int((reader.schema.metadata or {}).get(_KEY, 0)), VERSION, folder.uri + name)
             for batch in reader:
                 found += batch.num_rows

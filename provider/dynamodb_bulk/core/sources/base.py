@@ -81,7 +81,7 @@ class Source(Protocol):
     notes: list[str]  # what a person should know about how it was read, such as a skipped title; grows while reading
 
     def position_word(self, file: int) -> str:
-        """What positions in this file count: "line" or "row"."""
+        """What positions count in a file that has been read: "line" or "row"."""
 
     def pinned(self) -> Any:
         """The listing with its versions, as JSON. Given to `open_source`, it opens the same files without listing."""

@@ -48,11 +48,7 @@ class FileSource:
         return [file.plain() for file in self._files]
 
     def position_word(self, file: int) -> str:
-        if word := {"parquet": "row", "csv": "line"}.get(self._files[file].format) or self._words.get(file):
-            return word
-        with self._open(file) as stream:  # another worker read it
-            self._documents(self._reading(file, stream, self._names))
-        return self._words[file]
+        return {"parquet": "row", "csv": "line"}.get(self._files[file].format) or self._words[file]
 
     def split(self, workers: int) -> list[Any]:
         """A share lists files by index, each with its row groups or None for all of it."""

@@ -14,7 +14,7 @@ from dynamodb_bulk.core.option_values import Condition, write_mode
 from dynamodb_bulk.core.sources.typed_json import row_of
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.values.convert import NULL_VALUE, Converter
-from dynamodb_bulk.core.values.texts import Piece, Text
+from dynamodb_bulk.core.values.texts import Text
 
 _END = b"}\n"
 
@@ -46,11 +46,11 @@ class Guard:
     def attributes(self) -> list[str]:
         return [part for part in self.parts if isinstance(part, str)]
 
-    def applied(self, lines: pa.Array, values: dict[str, pa.Array]) -> pa.Array:
+    def applied(self, lines: pa.Array, values: dict[str, Text]) -> pa.Array:
         if not self.parts:
             return lines
-        tail: list[Piece] = [values[part] if isinstance(part, str) else part for part in self.parts]
-        return Text([pc.binary_slice(lines, 0, -len(_END)), *tail]).joined(len(lines))
+        tail = [piece for part in self.parts for piece in (values[part].pieces if isinstance(part, str) else [part])]
+        return Text([pc.binary_replace_slice(lines, -len(_END), 2**31 - 1, b""), *tail]).joined(len(lines))
 
 
 def _operand(placeholder: str, value: Any, converter: Converter) -> bytes | str:

@@ -22,7 +22,7 @@ from dynamodb_bulk.core.service import quotas
 from dynamodb_bulk.core.staging.job import Decision, Job, Share, Verdict
 from dynamodb_bulk.core.staging.rejects import EXAMPLES
 from dynamodb_bulk.core.staging.shape import Shape
-from dynamodb_bulk.core.staging.writer import ObjectWriter
+from dynamodb_bulk.core.staging.writer import MOST_OPEN, ObjectWriter
 from dynamodb_bulk.core.storage import Folder, LocalFolder
 from dynamodb_bulk.core.values.spelling import mixes_decimal_styles
 from dynamodb_bulk.core.values.texts import Text
@@ -175,7 +175,7 @@ def _changes(job: Job, history: History, selection: Selection, notes: list[str],
 def _stage_deletes(name: str, job: Job, folder: Folder, spill: LocalFolder) -> StagedObject:
     """As an object whose records are {"Key": [...]}, with the key's values in order."""
     stem = name.removesuffix(".arrow")
-    writer = ObjectWriter(folder, stem + SUFFIX, spill, f"{stem}-index", 0, 0)
+    writer = ObjectWriter(folder, stem + SUFFIX, spill, f"{stem}-index", 0, MOST_OPEN)
     try:
         for batch in read_batches(spill, name):
             keys = batch["key"].cast(pa.binary())

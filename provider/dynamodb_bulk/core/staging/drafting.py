@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 
 from dynamodb_bulk.core.errors import SourceError
@@ -34,6 +35,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
     rejects = RejectWriter(work, f"{stem}staging", source, job.origin)
     framer, unseen = Framer(shape), set(shape.expected)
     untyped: set[str] = set()
+    files: set[int] = set()
     schemas: set[bool] = set()
 
     def stage_batch(parse: Callable[[], Batch]) -> int:
@@ -45,14 +47,14 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
             unseen.difference_update(
                 [name for name in unseen.copy() if batch.finished or any(name in row for row in batch.data)]
             )
+        files.update(np.unique(batch.files).tolist(), (each.file for each in batch.unreadable))
         schemas.add(isinstance(batch, Columns))
         try:
             for frame in framer.frames(batch):
                 scatter.write(frame.lines, frame.index)
                 rejects.write(frame.rejects, frame.invalid)
         except pa.ArrowException as error:  # its message may quote a value
-            near = job.where(int(batch.files[0]), int(batch.rows[0]))
-            raise SourceError(f"The rows from {near} on could not be converted ({type(error).__name__}).") from None
+            raise SourceError(f"{job.files[batch.files[0]]} could not be converted ({type(error).__name__}).") from None
         return len(batch.rows) + len(batch.unreadable)
 
     threads = cpu_threads() + 2 * isinstance(data, S3Folder)  # two more, to work while others wait for uploads
@@ -67,6 +69,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
         share = Share(
             drafts=scatter.finish(),
             rejects=rejects.finish(),
+            words={file: source.position_word(file) for file in files},
             columns=shape.expected - unseen,
             has_schema=True in schemas,
             untyped=untyped,

@@ -24,7 +24,7 @@ from dynamodb_bulk.core.values.texts import Mask, Text
 class Encoded:
     lines: pa.Array  # canonical records without conditions; meaningless for rows with a problem
     compared: pa.Array | None  # the same without the attributes in `ignore_changes`
-    values: dict[str, pa.Array]  # the watched attributes as typed JSON, null where missing
+    values: dict[str, Text]  # the watched attributes as typed JSON
     problems: dict[int, Problem]
 
 
@@ -32,7 +32,7 @@ def encode_columns(batch: Columns, shape: Shape, watched: Collection[str]) -> En
     data, rows = batch.data, batch.data.num_rows
     problems = dict(batch.problems)
     attributes: dict[str, Text] = {}
-    values = dict.fromkeys(watched, pa.nulls(rows, pa.binary()))
+    values = dict.fromkeys(watched, Text([pa.nulls(rows, pa.binary())]))
     present = set(data.schema.names)
     for rule in shape.rules(data.schema.names):
         if not rule.attribute:
@@ -42,12 +42,10 @@ def encode_columns(batch: Columns, shape: Shape, watched: Collection[str]) -> En
         text, causes = _attribute(data, rule, shape)
         for at, cause in causes.items():
             problems.setdefault(at, Problem(cause, ", ".join(rule.inputs)))
+        if rule.is_key and (empty := text.lengths(rows) == len(b'{"S":""}')).any():
+            text = Text([texts.without(text.joined(rows), empty)])
         if rule.attribute in values:
-            value = text.joined(rows)
-            if rule.is_key and texts.lengths(value).min(initial=9) <= len(b'{"S":""}'):
-                value = texts.without(value, texts.lengths(value) == len(b'{"S":""}'))
-            values[rule.attribute] = value
-            text = Text([value])
+            values[rule.attribute] = text
         attributes[rule.attribute] = (
             columns.or_null(text, rows) if shape.converter.keep_nulls and not rule.is_key else text
         )
@@ -122,7 +120,9 @@ def encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> En
     if ignored := shape.options.ignore_changes:
         kept = ({name: value for name, value in item.items() if name not in ignored} for item in made)
         compared = texts.binary([items.line(item) for item in kept])
-    values = {name: texts.binary([to_json(item[name]) if name in item else None for item in made]) for name in watched}
+    values = {
+        name: Text([texts.binary([to_json(item[name]) if name in item else None for item in made])]) for name in watched
+    }
     return Encoded(texts.binary(lines), compared, values, problems)
 
 

@@ -1,5 +1,6 @@
 """One batch of a source, encoded and checked: records to write, their index, and rejects."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from dynamodb_bulk.core.values.from_arrow import to_rows
 from dynamodb_bulk.core.values.texts import Text
 
 _FRAME_BYTES = 16 << 20
+_CACHE_BYTES = 256 << 10
 HASH = pa.binary(16)
 
 
@@ -112,7 +114,7 @@ class Framer:
 
     def _index(self, batch: Batch, encoded: Encoded, conditions: np.ndarray[Any, Any]) -> pa.RecordBatch:
         table, options, values, rows = self.shape.table, self.shape.options, encoded.values, len(encoded.lines)
-        key = [piece for name in table.key for piece in (b",", values[name])][1:]
+        key = [piece for name in table.key for piece in (b",", *values[name].pieces)][1:]
         index = {
             "key": Text(key).joined(rows),
             "hash": _hashes(encoded.lines),
@@ -122,23 +124,29 @@ class Framer:
         }
         if table.indexes:
             present = [
-                np.logical_and.reduce([texts.mask(values[name].is_valid()) for name in each.keys])
-                for each in table.indexes
+                np.logical_and.reduce([~values[name].missing(rows) for name in each.keys]) for each in table.indexes
             ]
             index["indexed"] = sum(each.astype(np.uint32) << bit for bit, each in enumerate(present))
         if options.versioned:
-            index["version"] = pc.binary_slice(values[options.version_attribute or ""], len('{"N":"'), -len('"}'))
+            index["version"] = pc.binary_slice(
+                values[options.version_attribute or ""].joined(rows), len('{"N":"'), -len('"}')
+            )
         if encoded.compared is not None:
             index["compared"] = _hashes(encoded.compared)
         if table.ttl_attribute in options.ignore_changes:
-            found = pc.extract_regex(values[table.ttl_attribute], r'^\{"N":"(?P<seconds>\d{1,12})')
+            found = pc.extract_regex(values[table.ttl_attribute].joined(rows), r'^\{"N":"(?P<seconds>\d{1,12})')
             index["ttl"] = found.flatten()[0].cast(pa.string()).cast(pa.int64())
         return pa.record_batch(index)
 
 
 def _hashes(lines: pa.Array) -> pa.Array:
-    digests = items.hashes(lines.to_numpy(zero_copy_only=False))
-    return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(digests)])
+    # Python makes an object of each line. Read from a stretch that fits the cache, each reuses the last one's memory.
+    step = max(1, _CACHE_BYTES * len(lines) // (len(texts.content(lines)) + 1))
+    stretches = (lines[start : start + step] for start in range(0, len(lines), step))
+    digests = [
+        items.hashes(map(io.BytesIO(texts.content(each)).read, texts.lengths(each).tolist())) for each in stretches
+    ]
+    return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(b"".join(digests))])
 
 
 def _rejects(batch: Batch, problems: dict[int, Problem]) -> list[Reject]:

@@ -44,7 +44,7 @@ class Job(Struct, frozen=True, kw_only=True):
     feed: str
     place: tuple[str, str]
     files: list[str]
-    words: list[str]  # for each file, what its positions count
+    words: dict[int, str] = {}  # what each file's positions count; known once the shares have been read
     pinned: Any
     shares: list[Any]
     ledger: Ledger | None  # as it stood when staging began; only under `changed_only`
@@ -63,6 +63,7 @@ class Share(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     drafts: list[Draft]
     rejects: Rejects
+    words: dict[int, str]
     columns: set[str]  # of those that options name, the ones that were seen
     has_schema: bool
     untyped: set[str]

@@ -126,7 +126,9 @@ class Steps:
         return plan, sample
 
     def shares(self) -> list[Share]:
-        return [_load(self.work, f"share-{number}", Share) for number in range(len(self.job.shares))]
+        shares = [_load(self.work, f"share-{number}", Share) for number in range(len(self.job.shares))]
+        self.job.words.update(each for share in shares for each in share.words.items())
+        return shares
 
     def save(self, name: str, document: Struct) -> None:
         data = msgspec.json.encode(document)
@@ -186,7 +188,6 @@ def _begin(
         feed=options.feed or (origin.feed if origin else request.feed),
         place=origin.place if origin else naming.place_of(request.logical_date, request.ordered_at or now),
         files=list(source.files),
-        words=[source.position_word(file) for file in range(len(source.files))],
         pinned=source.pinned() if workers > 1 else None,
         shares=source.split(workers) if workers > 1 else [None],
         ledger=read_ledger(folder.parent) if compared and isinstance(folder, S3Folder) else None,

@@ -15,15 +15,16 @@ from dynamodb_bulk.core.service import prices
 from dynamodb_bulk.core.staging import inspection
 from dynamodb_bulk.core.staging.estimate import Specimen, cautions, estimate
 from dynamodb_bulk.core.staging.job import Decision, Job, Share
+from dynamodb_bulk.core.staging.sampling import Sampled
 from dynamodb_bulk.core.staging.shape import Shape
-from dynamodb_bulk.core.staging.writer import Draft, Sampled
+from dynamodb_bulk.core.staging.writer import Draft
 from dynamodb_bulk.core.storage import Folder
 
 _SAMPLED_OBJECTS = 64
 
 
 def read_sample(drafts: Sequence[Draft], work: Folder) -> list[Specimen]:
-    """In random order, so that any first few are a sample too."""
+    """In random order, weighted so that the first few are an even sample of the rows."""
     chosen = drafts[:: len(drafts) // _SAMPLED_OBJECTS + 1]
     sample = [
         Specimen(
@@ -36,8 +37,8 @@ def read_sample(drafts: Sequence[Draft], work: Folder) -> list[Specimen]:
         for draft in chosen
         for each in msgspec.msgpack.decode(work.read(draft.sample), type=list[Sampled])
     ]
-    random.Random(0).shuffle(sample)
-    return sample
+    chance = random.Random(0)
+    return sorted(sample, key=lambda each: chance.expovariate(each.stands_for))
 
 
 def untyped_columns(shares: Sequence[Share], shape: Shape) -> dict[str, str]:

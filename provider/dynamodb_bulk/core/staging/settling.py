@@ -10,7 +10,7 @@ from dynamodb_bulk.core.formats.arrow_files import read_batches
 from dynamodb_bulk.core.formats.objects import SUFFIX, read_lines
 from dynamodb_bulk.core.formats.plan import StagedObject
 from dynamodb_bulk.core.staging.job import Verdict
-from dynamodb_bulk.core.staging.writer import Draft, ObjectWriter, sample_bytes
+from dynamodb_bulk.core.staging.writer import Draft, ObjectWriter
 from dynamodb_bulk.core.storage import Folder
 from dynamodb_bulk.core.threads import cpu_threads, in_threads
 
@@ -23,9 +23,7 @@ def settle(drafts: list[Draft], verdicts: list[Verdict], data: Folder, folder: F
         staged, name = draft.staged, f"input/{verdict.operation}/{verdict.name}{SUFFIX}"
         emptied = verdict.dropped == staged.records
         if verdict.dropped and not emptied:
-            writer = ObjectWriter(
-                folder, name, work, f"settled/{verdict.name}", len(draft.counts) - 1, sample_bytes(len(drafts))
-            )
+            writer = ObjectWriter(folder, name, work, f"settled/{verdict.name}", len(draft.counts) - 1, len(drafts))
             draft = _rewritten(staged, work.read(f"dropped/{verdict.name}"), data, work, writer)
         elif not emptied and (data is not folder or staged.name != name):
             draft = replace(draft, staged=replace(staged, name=name, etag=folder.copy(name, data, staged.stored).etag))

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import PriorityQueue
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,6 +14,7 @@ from dynamodb_bulk.core.formats import objects
 from dynamodb_bulk.core.formats.arrow_files import ArrowWriter
 from dynamodb_bulk.core.formats.plan import StagedObject
 from dynamodb_bulk.core.items import UNIT_BYTES
+from dynamodb_bulk.core.staging.sampling import Sampler
 from dynamodb_bulk.core.storage import Folder
 from dynamodb_bulk.core.threads import in_threads
 from dynamodb_bulk.core.values import texts
@@ -22,14 +22,6 @@ from dynamodb_bulk.core.values import texts
 MOST_OPEN = 32  # each holds a part of a multipart upload in memory
 OBJECT_BYTES = 512 << 20  # before compression
 _SMALLEST_OBJECT = 256 << 10
-_SAMPLE_BYTES = 4 << 20  # over all open objects
-
-
-class Sampled(Struct, array_like=True):
-    line: bytes
-    file: int
-    row: int
-    stands_for: float  # this many records
 
 
 class Draft(Struct, frozen=True):
@@ -42,15 +34,15 @@ class Draft(Struct, frozen=True):
 
 
 class ObjectWriter:
-    """`data` takes the object, and `side` its index and sample."""
+    """`data` takes the object, and `side` its index and sample. `siblings` objects share one sample's size."""
 
-    def __init__(self, data: Folder, name: str, side: Folder, stem: str, indexes: int, sample_bytes: int) -> None:
+    def __init__(self, data: Folder, name: str, side: Folder, stem: str, indexes: int, siblings: int) -> None:
         self.raw_size = self._records = 0
         self._upload, self._compressor = data.upload(name), objects.compressor()
         self._side, self._stem = side, stem
         self._index: ArrowWriter | None = None
         self._counts, self._overhangs = [0] * (indexes + 1), [0] * (indexes + 1)
-        self._sampler = _Sampler(sample_bytes)
+        self._sampler = Sampler(min(siblings, MOST_OPEN))
 
     def write(self, lines: pa.Array, index: pa.RecordBatch) -> None:
         self._upload.write(self._compressor.compress(texts.content(lines)))
@@ -60,7 +52,7 @@ class ObjectWriter:
         self.raw_size += int(lengths.sum())
         self._records += len(lines)
         weights = np.maximum(lengths, UNIT_BYTES)
-        self._sampler.offer(lines, index, weights)
+        self._sampler.offer(lines, index)
         for at in range(len(self._counts)):
             chosen = weights[index["indexed"].to_numpy() >> (at - 1) & 1 == 1] if at else weights
             self._counts[at] += len(chosen)
@@ -85,36 +77,6 @@ class ObjectWriter:
         self._upload.abort()
         if self._index:
             self._index.abort()
-
-
-class _Sampler:
-    """Priority sampling: large records, which weigh most in the bill, are the likeliest to be kept."""
-
-    def __init__(self, budget: int) -> None:
-        self._budget, self._threshold = budget, 0.0
-        self._kept: list[tuple[float, int, bytes, int, int]] = []
-
-    def offer(self, lines: pa.Array, index: pa.RecordBatch, weights: np.ndarray[Any, Any]) -> None:
-        priorities = weights / (1 - np.random.default_rng(int(weights.sum()) + len(self._kept)).random(len(weights)))
-        best = np.flatnonzero(priorities > self._threshold)
-        best = best[np.argsort(-priorities[best])]
-        best = best[: np.searchsorted(np.cumsum(weights[best]), self._budget) + 2]
-        columns = (lines.take(best), index["file"].take(best), index["row"].take(best))
-        self._kept += zip(
-            priorities[best].tolist(), weights[best].tolist(), *(each.to_pylist() for each in columns), strict=True
-        )
-        self._kept.sort(reverse=True)
-        room = int(np.searchsorted(np.cumsum([each[1] for each in self._kept]), self._budget)) + 1
-        if room < len(self._kept):
-            self._threshold = self._kept[room][0]
-            del self._kept[room:]
-
-    def taken(self) -> list[Sampled]:
-        return [Sampled(line, file, row, max(1, self._threshold / weight)) for _, weight, line, file, row in self._kept]
-
-
-def sample_bytes(objects_in_all: int) -> int:
-    return _SAMPLE_BYTES // min(objects_in_all, MOST_OPEN)
 
 
 class Scatter:
@@ -159,9 +121,7 @@ class Scatter:
             if slot not in self._open:
                 stem = f"{self._stem}{next(self._numbers):05d}"
                 name = f"{self._prefix}{stem.rpartition('/')[2]}{objects.SUFFIX}"
-                self._open[slot] = ObjectWriter(
-                    self._data, name, self._side, stem, self._indexes, sample_bytes(self._width)
-                )
+                self._open[slot] = ObjectWriter(self._data, name, self._side, stem, self._indexes, self._width)
             writer = self._open[slot]
             before = writer.raw_size
             yield writer

@@ -137,6 +137,12 @@ def _struct(array: pa.Array, converter: Converter, depth: int) -> Text:
 def _list(array: pa.Array, converter: Converter, depth: int) -> Text:
     children, offsets = flattened(array)
     elements = or_null(encode(children, None, converter, depth + 1), len(children))
+    match elements.pieces:
+        # Where no list is empty, the text around each element can go into the separator, which saves a copy.
+        case [bytes() as before, *inner, bytes() as after] if np.diff(offsets).all():
+            return _gathered(array, Text(inner, elements.odd), offsets, after + b"," + before).within(
+                b'{"L":[' + before, after + b"]}"
+            )
     return _gathered(array, elements, offsets).within(b'{"L":[', b"]}")
 
 
@@ -150,20 +156,20 @@ def _map(array: pa.Array, converter: Converter, depth: int) -> Text:
     keys, values = keys.take(order), values.take(order)
     repeated = np.append(False, texts.mask(pc.equal(keys[1:], keys[:-1])) & (parents[1:] == parents[:-1]))
     unfit = (texts.lengths(keys) == 0) | (texts.lengths(keys) > MAX_NAME_BYTES)
-    names, value = leaves.string(keys), encode(values, None, converter, depth + 1)
+    value = encode(values, None, converter, depth + 1)
     value = or_null(value, len(keys)) if converter.keep_nulls else value
-    odd = texts.either(repeated, unfit, names.odd, value.odd)
-    member = Text([b'"', *names.pieces, b'":', *value.pieces]).joined(len(keys))
+    odd = texts.either(repeated, unfit, value.odd)
+    member = Text([b'"', texts.escaped(keys), b'":', *value.pieces]).joined(len(keys))
     kept = np.append(0, np.cumsum(texts.mask(member.is_valid())))[offsets].astype(np.int32)
     inside = _gathered(array, Text([member.drop_null()]), kept)
     return Text([b'{"M":{', *inside.pieces, b"}}"], _any_within(odd, offsets))
 
 
-def _gathered(array: pa.Array, elements: Text, offsets: np.ndarray[Any, Any]) -> Text:
-    """The elements of each row, with commas between them."""
+def _gathered(array: pa.Array, elements: Text, offsets: np.ndarray[Any, Any], separator: bytes = b",") -> Text:
+    """The elements of each row, joined."""
     missing = array.is_null() if array.null_count else None
     lists = pa.ListArray.from_arrays(offsets, elements.joined(int(offsets[-1])), mask=missing)
-    return Text([pc.binary_join(lists, texts.scalar(b","))], _any_within(elements.odd, offsets))
+    return Text([pc.binary_join(lists, texts.scalar(separator))], _any_within(elements.odd, offsets))
 
 
 def _any_within(odd: Mask | None, offsets: np.ndarray[Any, Any]) -> Mask | None:

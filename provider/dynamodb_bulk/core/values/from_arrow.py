@@ -90,10 +90,7 @@ def _values(array: pa.Array) -> list[Any]:
             Unfit(f"{each} {kind.unit}", "holds a duration, which DynamoDB has no type for; convert it or leave it out")
             for each in array.view(pa.int64()).to_pylist()
         ]
-    try:
-        return list(array.to_pylist())
-    except UnicodeDecodeError:
-        return [_text(each or b"") for each in array.view(pa.binary()).to_pylist()]
+    return list(array.to_pylist())
 
 
 def _map(entries: list[tuple[Any, ...]]) -> Any:
@@ -102,10 +99,3 @@ def _map(entries: list[tuple[Any, ...]]) -> Any:
     except TypeError:
         return Unfit(repr(entries), "is a map whose keys cannot become names")
     return members if len(members) == len(entries) else Unfit(repr(entries), "is a map with a repeated key")
-
-
-def _text(data: bytes) -> str | Unfit:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return Unfit(repr(data), "is not valid UTF-8")

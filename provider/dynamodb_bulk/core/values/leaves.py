@@ -26,7 +26,7 @@ def natural(array: pa.Array) -> tuple[str, Text] | None:
     """The DynamoDB type and the text of a column of single values, or None where there is no shortcut."""
     kind = array.type
     if pa.types.is_string(kind):
-        return "S", string(array)
+        return "S", Text([texts.escaped(array)])
     if pa.types.is_integer(kind):
         return "N", Text([_cast(array)])
     if pa.types.is_float32(kind) or pa.types.is_float64(kind):
@@ -94,16 +94,6 @@ def _integers(array: pa.Array) -> np.ndarray[Any, Any]:
     return values
 
 
-def string(array: pa.Array) -> Text:
-    odd = None
-    if texts.content(array).max(initial=0) > 127:
-        try:
-            array.validate(full=True)  # the Parquet reader does not check that text is UTF-8
-        except pa.ArrowInvalid:
-            odd = np.ones(len(array), bool)
-    return Text([texts.escaped(array)], odd)
-
-
 def _float(array: pa.Array) -> Text:
     values = _integers(array)
     finite = np.isfinite(values)
@@ -115,7 +105,7 @@ def _float(array: pa.Array) -> Text:
 
 def _decimal(array: pa.Array) -> Text:
     text = array.cast(pa.string())
-    if array.type.scale and (texts.content(text) == ord("E")).any():
+    if array.type.scale and b"E" in texts.content(text).tobytes():
         text = pc.replace_substring_regex(text, r"^([^E]*)$", r"\1E0")  # so that all are normalised one by one
     elif array.type.scale:
         text = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
@@ -123,7 +113,7 @@ def _decimal(array: pa.Array) -> Text:
 
 
 def _without_exponents(text: pa.Array, letter: bytes) -> Text:
-    if not (texts.content(text) == letter[0]).any():
+    if letter not in texts.content(text).tobytes():
         return Text([text])
     found = texts.mask(pc.match_substring(text, letter))
     plain: list[bytes | None] = []
@@ -159,7 +149,7 @@ def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
     point = converter.decimal_separator or "."
     plain = pc.match_substring_regex(array, rf"^-?(0|[1-9][0-9]{{0,18}})([{point}][0-9]{{1,19}})?$")
     odd = texts.mask(pc.invert(plain))
-    if (texts.content(array) == ord(point)).any():
+    if point.encode() in texts.content(array).tobytes():
         if converter.decimal_separator is None and POINT_OR_THOUSANDS not in converter.spellings:
             _note_possible_thousands(array, converter)
         if point == ",":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +32,22 @@ class Text:
         """No more than the number of missing rows, and exactly that where all pieces lack the same rows."""
         return max((piece.null_count for piece in self.pieces if not isinstance(piece, bytes)), default=0)
 
+    def missing(self, rows: int) -> Mask:
+        found = either(
+            *(mask(piece.is_null()) for piece in self.pieces if not isinstance(piece, bytes) and piece.null_count)
+        )
+        return np.zeros(rows, bool) if found is None else found
+
+    def lengths(self, rows: int) -> npt.NDArray[np.int32]:
+        """Meaningless for missing rows."""
+        return sum(
+            (len(each) if isinstance(each, bytes) else lengths(each) for each in self.pieces), np.zeros(rows, np.int32)
+        )
+
+    def always_starts(self, prefix: bytes) -> bool:
+        """False also where that cannot be told without looking at the rows."""
+        return isinstance(self.pieces[0], bytes) and self.pieces[0].startswith(prefix)
+
     def within(self, before: bytes, after: bytes) -> "Text":
         return Text([before, *self.pieces, after], self.odd)
 
@@ -49,6 +65,7 @@ class Text:
         return pc.binary_join_element_wise(*pieces, scalar(b""))
 
 
+@lru_cache(1024)
 def scalar(text: bytes) -> pa.Scalar:
     return pa.scalar(text, pa.binary())
 
@@ -97,7 +114,8 @@ def escaped(array: pa.Array) -> pa.Array:
     """The texts as they stand between JSON's quotes."""
     data = content(array)
     array = array.view(pa.binary())
-    special = [byte for byte in b'\\"' if (data == byte).any()]  # the backslash first, or it would be doubled again
+    raw = data.tobytes()  # searching bytes is faster than comparing arrays
+    special = [byte for byte in b'\\"' if byte in raw]  # the backslash first, or it would be doubled again
     if data.size and data.min() < 32:
         special += np.flatnonzero(np.bincount(data[data < 32])).tolist()
     for byte in special:

@@ -1,0 +1,210 @@
+"""The same rows give the same items through every format, and the emulator accepts whatever we accept."""
+
+import csv
+import io
+import json
+import shutil
+from base64 import b64encode
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from amazon.ion import simpleion
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dynamodb_bulk.core.values.from_arrow import to_rows
+from tests.staging.staged import stage_locally
+from tests.world import TABLE, counts
+
+TEXT = st.text(st.characters(codec="utf-8"), max_size=6) | st.sampled_from(['"', "\\", "a,b", "x\r\ny", " NA"])
+NAMES = st.text(st.characters(codec="utf-8"), min_size=1, max_size=3)
+LEAVES = {
+    pa.string(): TEXT,
+    pa.binary(): st.binary(max_size=4),
+    pa.bool_(): st.booleans(),
+    pa.int64(): st.integers(-(2**63), 2**63 - 1),
+    pa.float64(): st.floats(),
+    pa.float32(): st.floats(width=32),
+    pa.decimal128(38, 12): st.integers(-(10**38) + 1, 10**38 - 1).map(lambda digits: Decimal(f"{digits}e-12")),
+    pa.decimal128(5, 2): st.decimals(-999, 999, places=2),
+    pa.decimal256(45, 3): st.integers(-(10**44), 10**44).map(lambda digits: Decimal(f"{digits}e-3")),
+    pa.timestamp("us"): st.datetimes(),
+    pa.timestamp("ns", "UTC"): st.integers(-(10**18), 10**18).map(
+        lambda nanos: nanos - nanos % (1 + 999 * (nanos % 3 > 0))
+    ),
+    pa.timestamp("s"): st.integers(-(10**11), 10**12),
+    pa.date32(): st.dates(),
+    pa.time64("us"): st.times(),
+}
+KINDS = st.recursive(
+    st.sampled_from(list(LEAVES)),
+    lambda inner: (
+        inner.map(pa.list_)
+        | inner.map(lambda kind: pa.map_(pa.string(), kind))
+        | st.dictionaries(NAMES, inner, min_size=1, max_size=3).map(pa.struct)
+    ),
+    max_leaves=5,
+)
+
+
+def values(kind):
+    if pa.types.is_map(kind):
+        found = st.lists(st.tuples(TEXT, values(kind.item_type)), max_size=3)
+    elif pa.types.is_list(kind):
+        found = st.lists(values(kind.value_type), max_size=3)
+    elif pa.types.is_struct(kind):
+        found = st.fixed_dictionaries({field.name: values(field.type) for field in kind})
+    else:
+        found = LEAVES[kind]
+    return st.one_of(found, found, found, st.none())
+
+
+@st.composite
+def tables(draw):
+    rows = draw(st.integers(2, 6))
+    columns = {
+        f"{draw(NAMES)}{number}": pa.array(draw(st.lists(values(kind), min_size=rows, max_size=rows)), kind)
+        for number, kind in enumerate(draw(st.lists(KINDS, min_size=1, max_size=3)))
+    }
+    # Sliced, so that no array starts at the start of its buffers.
+    return pa.record_batch({"pk": [f"k{number}" for number in range(rows)], **columns})[1:]
+
+
+@settings(max_examples=250)
+@given(table=tables(), nulls=st.sampled_from(["omit", "keep"]))
+def test_the_columnar_shortcuts_write_the_same_bytes_as_the_value_rules(tmp_path, table, nulls):
+    columnar = stage_locally(tmp_path, table, max_rejects="100%", nulls=nulls)
+    by_rule = stage_locally(tmp_path, to_rows(table), max_rejects="100%", nulls=nulls)
+
+    assert columnar.lines == by_rule.lines
+    assert [each["row"] for each in columnar.rejects] == [each["row"] for each in by_rule.rejects]
+    shutil.rmtree(tmp_path / "staging")
+
+
+SPELLINGS = st.one_of(
+    st.text("0123456789.,-+eE ", max_size=8),
+    st.from_regex(
+        r"(19|20)\d\d-[01]\d-[0-3]\d([T ][0-2]\d(:[0-6]\d(:[0-6]\d(\.\d{1,8})?)?)?(Z|[+-][0-2]\d:?[0-6]\d)?)?",
+        fullmatch=True,
+        alphabet="0123456789-T :.Z+",
+    ),
+    st.sampled_from(["true", "F", " yes", "0", "1", None]),
+)
+
+
+@settings(max_examples=100)
+@given(
+    cells=st.lists(SPELLINGS, min_size=1, max_size=6),
+    kind=st.sampled_from(["N", "BOOL", "TIMESTAMP", "EPOCH"]),
+    spec=st.sampled_from(["", ":d", ":05d", ":%Y/%m %H"]),
+    separator=st.sampled_from(".,"),
+)
+def test_so_do_those_for_typed_text_and_templates(tmp_path, cells, kind, spec, separator):
+    rows = [{"pk": f"k{at}", "v": cell} for at, cell in enumerate(cells)]
+    table = pa.Table.from_pylist(rows, pa.schema({"pk": pa.string(), "v": pa.string()}))
+    for options in ({"types": {"v": kind}}, {"attributes": {"t": f"#{{v{spec}}}"}}):
+        options |= {"max_rejects": "100%", "decimal_separator": separator}
+        assert stage_locally(tmp_path, table, **options).lines == stage_locally(tmp_path, rows, **options).lines
+    shutil.rmtree(tmp_path / "staging")
+
+
+@settings(max_examples=30)
+@given(table=tables(), nulls=st.sampled_from(["omit", "keep"]))
+def test_the_emulator_accepts_what_we_accept_and_reads_back_equal(world, table, nulls):
+    receipt = world.load(table, max_rejects="100%", nulls=nulls, read_back="all")
+
+    assert all(each.status == "COMPLETED" for each in world.emulator.operations)
+    assert (receipt.state, receipt.read_back.checked, receipt.read_back.mismatches) == (
+        "complete",
+        receipt.rows.written,
+        None,
+    )
+
+
+ROWS = st.lists(
+    st.fixed_dictionaries(
+        {
+            "text": TEXT.filter(bool) | st.none(),
+            "whole": st.integers(-(2**63), 2**63 - 1) | st.none(),
+            "exact": LEAVES[pa.decimal128(38, 12)] | st.none(),
+            "flag": st.booleans() | st.none(),
+            "at": st.datetimes(datetime(1000, 1, 1), timezones=st.just(UTC)) | st.none(),
+            "blob": st.binary(min_size=1, max_size=4) | st.none(),
+            "tags": st.lists(TEXT, max_size=3) | st.none(),
+        }
+    ),
+    min_size=1,
+    max_size=5,
+).map(lambda rows: [{"pk": f"k{at}", **row} for at, row in enumerate(rows)])
+SCHEMA = pa.schema(
+    {
+        "pk": pa.string(),
+        "text": pa.string(),
+        "whole": pa.int64(),
+        "exact": pa.decimal128(38, 12),
+        "flag": pa.bool_(),
+        "at": pa.timestamp("us", "UTC"),
+        "blob": pa.binary(),
+        "tags": pa.list_(pa.string()),
+    }
+)
+
+
+def as_text(value):
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return json.dumps(value) if isinstance(value, list) else str(value)
+
+
+def as_json(row):
+    def member(value):
+        return str(value) if isinstance(value, Decimal) else json.dumps(value, default=as_text)
+
+    return "{" + ", ".join(f'"{name}": {member(value)}' for name, value in reversed(row.items())) + "}"
+
+
+def as_stored(row):
+    """What the item must hold, by the design's table of values."""
+    stored = {name: value for name, value in row.items() if value is not None}
+    if "at" in stored:
+        stored["at"] = f"{stored['at']:%Y-%m-%dT%H:%M:%S.%f}Z"
+    return {name: Decimal(value) if type(value) is int else value for name, value in stored.items()}
+
+
+def as_typed(row):
+    from boto3.dynamodb.types import TypeSerializer
+
+    return TypeSerializer().serialize(as_stored(row))["M"]
+
+
+@settings(max_examples=12)
+@given(rows=ROWS)
+def test_the_same_rows_give_the_same_items_and_fingerprints_through_every_format(world, rows):
+    from boto3.dynamodb.types import TypeDeserializer
+
+    world.emulator.reset()
+    world.emulator.create_bucket("etl")
+    world.emulator.create_table(TABLE, "pk:S")
+    parquet, text = io.BytesIO(), io.StringIO()
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), parquet)
+    csv.writer(text).writerows(
+        [SCHEMA.names, *(["" if row[name] is None else as_text(row[name]) for name in SCHEMA.names] for row in rows)]
+    )
+    in_json = {"at": "TIMESTAMP", "blob": "B"}
+    sources = [
+        (world.file("a.pq", parquet.getvalue()), {}),
+        (rows, {}),
+        (world.file("a.csv", text.getvalue()), {**in_json, "whole": "N", "exact": "N", "flag": "BOOL", "tags": "JSON"}),
+        (world.file("a.jsonl", "\n".join(map(as_json, rows))), in_json),
+        (world.file("a.json", f"[{','.join(map(as_json, rows))}]"), in_json),
+        (world.file("b.json", "\n".join(json.dumps({"Item": as_typed(row)}, default=as_text) for row in rows)), {}),
+        (world.file("a.ion", "\n".join(simpleion.dumps({"Item": as_stored(row)}, binary=False) for row in rows)), {}),
+    ]
+
+    receipts = [counts(world.load(source, types=types, changed_only=True)) for source, types in sources]
+
+    stored = [TypeDeserializer().deserialize({"M": item}) for item in world.emulator.items(TABLE)]
+    assert stored == list(map(as_stored, rows))
+    assert receipts == [{"read": len(rows), "written": len(rows)}] + [{"read": len(rows), "unchanged": len(rows)}] * 6
