@@ -13,7 +13,7 @@ from dynamodb_bulk.core.aws import AWS_ERRORS, error_code
 from dynamodb_bulk.core.direct.pacing import Pacer
 from dynamodb_bulk.core.direct.requests import has_condition
 from dynamodb_bulk.core.direct.sender import Group, Sender
-from dynamodb_bulk.core.formats.journal import Intent, Outcome, Stop, Usage
+from dynamodb_bulk.core.formats.journal import TAKEN_OVER, Intent, Outcome, Stop, Usage
 from dynamodb_bulk.core.items import UNIT_BYTES
 from dynamodb_bulk.core.load import admission
 from dynamodb_bulk.core.load.bulk import Blocked, refuse
@@ -23,7 +23,8 @@ from dynamodb_bulk.core.load.state import Attempt
 from dynamodb_bulk.core.load.turns import START_SECONDS
 from dynamodb_bulk.core.load.unwritten import Unwritten
 from dynamodb_bulk.core.service.failures import THEN_RESUME
-from dynamodb_bulk.core.storage import MissingError
+from dynamodb_bulk.core.spill import spill_folder
+from dynamodb_bulk.core.storage import Folder, LocalFolder, MissingError
 from dynamodb_bulk.core.table import describe
 from dynamodb_bulk.core.threads import in_threads
 
@@ -38,12 +39,13 @@ def write(load: Load, *, deleting: bool, expires: float | None, on_share: Callab
     name = f"{len(load.state.attempts) + 1}-{secrets.token_hex(4)}"
     if not load.append(Intent, token=name, request=None):
         return None
-    return _Stretch(load, name, expires, on_share, deleting=deleting).run()
+    with spill_folder(load.options.spill_folder) as spill:
+        return _Stretch(load, name, expires, on_share, deleting=deleting).run(LocalFolder(spill))
 
 
 def close_orphan(load: Load, attempt: Attempt) -> None:
     """Its process is gone, or will stop at its next checkpoint. What it wrote after its last one is not known."""
-    load.append(Outcome, token=attempt.intent.token, status="INTERRUPTED", doubtful=load.state.outstanding())
+    load.append(Outcome, token=attempt.intent.token, status=TAKEN_OVER, doubtful=load.state.outstanding())
 
 
 class _Stretch:
@@ -66,11 +68,11 @@ class _Stretch:
         self._groups: list[Group] = []  # since the last checkpoint
         self._began = time.monotonic()
 
-    def run(self) -> Blocked | None:
+    def run(self, spill: Folder) -> Blocked | None:
         load, sender = self._load, self._sender
         log.info("%s %s directly.", "Deleting" if self._deleting else "Writing", wording.counted(self._total, "item"))
         # More threads than connections would open and close one for every request.
-        results = in_threads(sender.send, self._work(), load.aws.dynamodb.meta.config.max_pool_connections)
+        results = in_threads(sender.send, self._work(spill), load.aws.dynamodb.meta.config.max_pool_connections)
         due, ending = time.monotonic() + _CHECKPOINT_SECONDS[0], None
         try:
             with load.aws.throttles.listen(self._pacer.throttled):
@@ -91,15 +93,17 @@ class _Stretch:
         finally:
             sender.halt.set()
             results.close()
-        still_ours = self._checkpoint(final=True, **(ending or self._ending()))
-        return None if still_ours else Blocked("another process has taken over the load", pause=START_SECONDS)
+        if self._checkpoint(final=True, **(ending or self._ending())) or load.state.stop or load.state.completed:
+            return None
+        return Blocked("another process has taken over the load", pause=START_SECONDS)
 
-    def _work(self) -> Iterator[Group]:
+    def _work(self, spill: Folder) -> Iterator[Group]:
         state = self._load.state
         for at, records in self._outstanding.items():
             staged = state.objects[at]
             doubtful = as_mask(state.doubtful.get(at, []), staged.records)
-            for numbers, chunk in chosen_lines(self._load, staged, records):
+            spill.copy(staged.name, self._load.folder, staged.stored)  # S3 drops a stream that is read this slowly
+            for numbers, chunk in chosen_lines(self._load, staged, records, spill):
                 lines = chunk.to_pylist()
                 if self._deleting:
                     lines = [self._sender.requests.delete_record(line) for line in lines]
@@ -107,6 +111,7 @@ class _Stretch:
                     if self._sender.halt.is_set():
                         return
                     yield Group(at, batch, bool(doubtful[batch[0][0]]))
+            spill.delete([staged.name])
 
     def _batches(self, records: list[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
         batch: list[tuple[int, bytes]] = []

@@ -19,6 +19,7 @@ from dynamodb_bulk.core.throttling.diagnosis import Diagnosis
 
 VERSION = 1
 Step = Literal["continue", "resubmit", "wait", "split", "stop"]
+TAKEN_OVER = "TAKEN_OVER"  # the status of direct writes that another process has closed
 
 
 class Stop(Struct, frozen=True):
@@ -72,6 +73,12 @@ class Intent(Entry, frozen=True, kw_only=True):
     request: dict[str, Any] | None  # None for the direct engine
     sent: list[Sent] = []
     folder: str | None = None  # where its input was built, if it is not the staged input as it stands
+
+
+class Repeated(Entry, frozen=True, kw_only=True):
+    """Written before a later try at an intent's start, so that nobody abandons the intent meanwhile."""
+
+    token: str
 
 
 class Started(Entry, frozen=True, kw_only=True):
@@ -164,7 +171,7 @@ class Published(Entry, frozen=True, kw_only=True):
 
 _ANY: Any = (
     Attached | Intent | Started | Abandoned | Interrupted | Progressed | Outcome | Waiting | Stalled | HandedOver
-) | (Stopped | Throttled | ReadBack | Completed | WrappedUp | Published)
+) | (Repeated | Stopped | Throttled | ReadBack | Completed | WrappedUp | Published)
 
 
 class Journal:

@@ -135,13 +135,13 @@ def disturbs(other: str, folder: S3Folder, plan: Plan, spill: Path) -> bool:
     """Whether another load has touched a key that this one leaves out as unchanged, or deletes."""
     assert plan.changes
     partitions = Partitions(spill, 2 * _ROW_BYTES * plan.read, {"ours": _KEYS, "theirs": _KEYS})
-    for name in plan.changes.fingerprints:
-        for frame in frames(read_batches(folder, name)):
-            partitions.add("ours", frame.filter("left_out"))
-    for frame, written in touched_keys(folder.parent, plan.id, plan.table.id):
-        if not written:
-            partitions.add("ours", frame)
     try:
+        for name, rows in plan.changes.fingerprints.items():
+            for frame in frames(read_batches(folder, name, rows=rows)):
+                partitions.add("ours", frame.filter("left_out"))
+        for frame, written in touched_keys(folder.parent, plan.id, plan.table.id):
+            if not written:
+                partitions.add("ours", frame)
         for frame, _ in touched_keys(folder.parent, other, plan.table.id):
             partitions.add("theirs", frame)
     except (MissingError, RefusedError):

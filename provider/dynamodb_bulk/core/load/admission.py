@@ -1,5 +1,6 @@
 """The checks before every start: old data must not overwrite new, and fingerprints must still be true."""
 
+from dynamodb_bulk.core.errors import RefusedError
 from dynamodb_bulk.core.formats.journal import Stop
 from dynamodb_bulk.core.formats.ledger import Ledger, change_ledger
 from dynamodb_bulk.core.load import turns
@@ -41,7 +42,13 @@ def step_back(load: Load) -> None:
 
 
 def same_table(load: Load) -> Stop | None:
-    found = describe(load.aws.dynamodb, load.plan.table.name)
+    try:
+        found = describe(load.aws.dynamodb, load.plan.table.name)
+    except RefusedError:
+        return Stop(
+            f"There is no table {load.plan.table.name} in {load.aws.dynamodb.meta.region_name}.",
+            "Check the connection and the Region. If the table was deleted, create it and stage again.",
+        )
     if (found.get("TableId") or str(found["CreationDateTime"])) == load.plan.table.id:
         return None
     return Stop(

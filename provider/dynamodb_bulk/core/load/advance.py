@@ -1,6 +1,7 @@
 """`advance` moves a load on until it has to wait, is done or has stopped. Every task and command goes through it."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from dynamodb_bulk.core.direct import engine
 from dynamodb_bulk.core.errors import BulkLoadError
 from dynamodb_bulk.core.formats import journal as entries
 from dynamodb_bulk.core.formats.journal import Stop
-from dynamodb_bulk.core.load import bulk, ending, read_back, turns
+from dynamodb_bulk.core.load import admission, bulk, ending, read_back, turns
 from dynamodb_bulk.core.load.bulk import Blocked
 from dynamodb_bulk.core.load.decision import Action, BackOff, decide
 from dynamodb_bulk.core.load.folder import Load
@@ -25,6 +26,7 @@ from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.s3 import Access
 from dynamodb_bulk.core.service.api import Operation
 from dynamodb_bulk.core.service.failures import THEN_RESUME
+from dynamodb_bulk.core.throttling.capture import merge
 from dynamodb_bulk.core.wording import span
 
 log = logging.getLogger(__name__)
@@ -66,32 +68,42 @@ def advance(aws: Aws, uri: str, caller: Caller, observed: Observed | None = None
         caller.on_open(load)
         return _Advance(load, caller, observed).run()
     except AWS_ERRORS as error:
-        active = load.state.active if load else None
-        # While an operation runs, lost rights may be a role being rotated, and failing would leave it unwatched.
-        if not is_passing(error) and not (error_code(error) in DENIED and (observed.arn or (active and active.arn))):
-            raise
-        options, now = load.options if load else options, aws.now()
-        since = observed.trouble_since or now
-        if now - since >= options.cancel_stalled_after.total_seconds() or now >= (caller.expires or now + 1):
-            raise
-        reason = f"A call to AWS failed with {error_code(error)}; trying again."
-        overdue = now - since >= options.stall_after.total_seconds()
-        if overdue and not observed.trouble_alerted:
-            caller.on_stall(
-                f"Calls to AWS have failed for {span(now - since)}, the last with {error_code(error)}.", None
-            )
-        aws.reconnect()
-        interval = options.poll_interval.total_seconds()
-        return Wait(
-            load=uri,
-            reason=reason,
-            until=now + min(max(interval, (now - since) / 4), max(interval, 120)),
-            interval=interval,
-            access=load.folder.access if load else Access.to_staging(options),
-            arn=active.arn if active else observed.arn,
-            trouble_since=since,
-            trouble_alerted=overdue,
-        )
+        if wait := _wait_out(error, aws, uri, caller, observed, load):
+            return wait
+        raise
+
+
+def _wait_out(
+    error: Exception, aws: Aws, uri: str, caller: Caller, observed: Observed, load: Load | None
+) -> Wait | None:
+    """For a failed call that may work later. The journal may be out of reach, so the wait carries what is known."""
+    options, now = load.options if load else Options.of(caller.options, partial=True), aws.now()
+    active, code = load.state.active if load else None, error_code(error)
+    # While an operation runs, lost rights may be a role being rotated, and failing would leave it unwatched.
+    if not is_passing(error) and not (code in DENIED and (observed.arn or (active and active.arn))):
+        return None
+    since, expires = observed.trouble_since or now, observed.expires or caller.expires
+    if load and any(each.settled and each.at > since for each in load.state.outcomes):
+        since = now  # the earlier trouble had passed
+    if now - since >= options.cancel_stalled_after.total_seconds() or (expires and now >= expires):
+        return None
+    overdue = now - since >= options.stall_after.total_seconds()
+    if overdue and not observed.trouble_alerted:
+        caller.on_stall(f"Calls to AWS have failed for {span(now - since)}, the last with {code}.", None)
+    aws.reconnect()
+    interval = options.poll_interval.total_seconds()
+    return Wait(
+        load=uri,
+        reason=f"A call to AWS failed with {code}; trying again.",
+        until=min(now + max(interval, min((now - since) / 4, 120)), expires or math.inf),
+        interval=interval,
+        access=load.folder.access if load else Access.to_staging(options),
+        arn=active.arn if active else observed.arn,
+        expires=expires,
+        trouble_since=since,
+        trouble_alerted=overdue,
+        throttles=merge([] if load else observed.throttles, aws.throttles.drain()),
+    )
 
 
 def run_to_end(aws: Aws, uri: str, caller: Caller, on_wait: Callable[[Watcher], object] = _ignore) -> Receipt:
@@ -161,8 +173,8 @@ class _Advance:
                     load, deleting=action is Action.DELETE, expires=self._expires, on_share=caller.on_share
                 )
             case Action.HAND_OVER:
-                load.record_throttles()
-                return receipt_of(load.state, load.uri) if load.append(entries.HandedOver) else None
+                if not load.record_throttles() and load.append(entries.HandedOver):
+                    return receipt_of(load.state, load.uri)
             case Action.COMPLETE:
                 return ending.complete(load)
             case Action.END:
@@ -178,6 +190,7 @@ class _Advance:
             state.outcomes[-1].token is not None
             and bool(state.attempts[-1].arn)
             and bool(read_back.doubtful_records(self._load))
+            and not admission.same_table(self._load)
         )
 
     def _follow(self, attempt: Attempt) -> Wait | None:
@@ -279,7 +292,7 @@ class _Advance:
         if active and active.intent.request:
             interrupt(load.aws, load.folder, active.arn, "the task timed out")
         else:
-            turns.release(load.folder.parent, load.plan.id, load.aws.now())
+            turns.release(load.folder.parent, load.plan.id, load.aws.now(), load.state.taken_over_at)
         raise OutOfTimeError(
             f"The task's time ran out, and its operation was cancelled. Another try continues {load.uri}."
         )

@@ -34,6 +34,11 @@ def commit_baseline(load: Load) -> None:
         table_folder.delete(each.name for each in obsolete.files)
 
 
+def is_baseline(load: Load) -> bool:
+    current = read_ledger(load.folder.parent).baselines.get(load.plan.feed)
+    return current is not None and current.load == load.plan.id
+
+
 def _supersedes(load: Load, ledger: Ledger) -> bool:
     """A baseline that was staged later knows of every load that this one knew of, and more."""
     assert load.plan.changes

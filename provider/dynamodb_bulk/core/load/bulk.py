@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 
 from dynamodb_bulk.core import ranges
 from dynamodb_bulk.core.aws import error_code, is_passing
-from dynamodb_bulk.core.formats.journal import Abandoned, Intent, Outcome, Started, Step, Stop, Stopped, Usage
+from dynamodb_bulk.core.formats.journal import Abandoned, Intent, Outcome, Repeated, Started, Step, Stop, Stopped, Usage
 from dynamodb_bulk.core.formats.ledger import read_ledger
 from dynamodb_bulk.core.load import admission, turns
 from dynamodb_bulk.core.load.folder import Load
@@ -152,8 +152,11 @@ def _still_wanted(load: Load, intent: Intent) -> bool:
 
 def _start(load: Load, intent: Intent, *, admitted: bool) -> Blocked | None:
     assert intent.request
-    if not admitted and (verdict := admission.same_table(load) or admission.admit(load, intent.token)):
-        return refuse(load, verdict)
+    if not admitted:
+        if verdict := admission.same_table(load) or admission.admit(load, intent.token):
+            return refuse(load, verdict)
+        if not load.append(Repeated, token=intent.token):
+            return None
     try:
         operation = load.api.start(intent.request)
     except ClientError as error:

@@ -51,7 +51,7 @@ def decide(state: State, now: float, *, first_round_only: bool = False) -> Actio
         return stop
     if first_round_only and state.failures:
         return Action.HAND_OVER
-    last = state.outcomes[-1] if state.outcomes else None
+    last = state.last_round
     if last and (tries := state.pauses if last.step == "wait" else state.failures if last.step == "resubmit" else 0):
         until = last.at + min(state.options.poll_interval.total_seconds() * 2 ** min(tries - 1, 20), _LONGEST_BACKOFF)
         if now < until:
@@ -60,9 +60,9 @@ def decide(state: State, now: float, *, first_round_only: bool = False) -> Actio
 
 
 def _exhausted(state: State, now: float) -> Stop | None:
-    if not state.outcomes:
+    last, options = state.last_round, state.options
+    if last is None:
         return None
-    last, options = state.outcomes[-1], state.options
     ending = " ".join([f"The last ended {last.code or last.status}.", *last.findings])
     if last.step == "resubmit" and state.failures >= options.max_rounds:
         return Stop(
@@ -70,7 +70,7 @@ def _exhausted(state: State, now: float) -> Stop | None:
             "Resume the load for as many rounds again.",
         )
     # The first round is exempt: one lost manifest says nothing about whether another try would work.
-    if last.step == "resubmit" and state.failures > 1 and not last.settled:
+    if last.step == "resubmit" and state.failures > 1 and not (last.settled or state.outcomes[-1].settled):
         return Stop(
             f"A resubmission settled no row. {ending}",
             f"The service's message is in the journal; mend its cause. {THEN_RESUME}",

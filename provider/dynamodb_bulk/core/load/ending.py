@@ -8,11 +8,12 @@ from dynamodb_bulk.core.aws import AWS_ERRORS, error_code, is_passing
 from dynamodb_bulk.core.errors import BulkLoadError
 from dynamodb_bulk.core.formats.journal import Completed, Published, WrappedUp
 from dynamodb_bulk.core.load import admission, turns
-from dynamodb_bulk.core.load.baseline import commit_baseline
+from dynamodb_bulk.core.load.baseline import commit_baseline, is_baseline
 from dynamodb_bulk.core.load.bulk import Blocked, output_of, refuse
 from dynamodb_bulk.core.load.folder import Load
 from dynamodb_bulk.core.load.read_back import read_back
 from dynamodb_bulk.core.load.receipt import Receipt, receipt_of
+from dynamodb_bulk.core.load.unwritten import discard_unrecorded
 from dynamodb_bulk.core.reporting.page import render_page
 from dynamodb_bulk.core.s3 import Access, S3Folder
 from dynamodb_bulk.core.service.output import CONDITION_FAILURES
@@ -26,11 +27,8 @@ RECEIPT, REPORT = "receipt.json", "report.html"
 
 def complete(load: Load) -> Blocked | None:
     # With nothing to send there was no start, and so no check that the baseline still holds.
-    if (
-        load.plan.changes
-        and not load.state.outcomes
-        and (verdict := admission.same_table(load) or admission.admit(load, ""))
-    ):
+    unchecked = load.plan.changes and not load.state.outcomes and not is_baseline(load)
+    if unchecked and (verdict := admission.same_table(load) or admission.admit(load, "")):
         return refuse(load, verdict)
     commit_baseline(load)
     if load.options.read_back and not load.state.read_back:
@@ -39,14 +37,17 @@ def complete(load: Load) -> Blocked | None:
     return None
 
 
-def wrap_up(load: Load, to_volume: VolumeUpload | None) -> Receipt:
+def wrap_up(load: Load, to_volume: VolumeUpload | None) -> Receipt | None:
+    """One step at a time, since a resume may come between any two. None until all are done."""
     state = load.state
     if not state.wrapped_up:
-        turns.release(load.folder.parent, load.plan.id, load.aws.now())
-        load.record_throttles()
-        load.append(WrappedUp, diagnosis=_diagnosis(load))
-    if not load.state.published:
+        turns.release(load.folder.parent, load.plan.id, load.aws.now(), state.taken_over_at)
+        if not load.record_throttles():
+            load.append(WrappedUp, diagnosis=_diagnosis(load))
+        return None
+    if not state.published:
         warnings = [
+            *_attempted("remove rejects that were never recorded", lambda: discard_unrecorded(load)),
             *_attempted("remove the staged input", lambda: _tidy(load)),
             *_attempted(f"publish to {load.options.publish_to}", lambda: _publish(load, to_volume)),
         ]
@@ -55,6 +56,7 @@ def wrap_up(load: Load, to_volume: VolumeUpload | None) -> Receipt:
         load.folder.write(RECEIPT, receipt.as_json())
         load.folder.write(REPORT, render_page(receipt, load.state).encode())
         load.append(Published, warnings=warnings)
+        return None
     return receipt_of(load.state, load.uri)
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from dynamodb_bulk.core.aws import Aws
-from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.core.errors import OptionError, RefusedError
 from dynamodb_bulk.core.formats.journal import Attached, Entry, Journal, Throttled
 from dynamodb_bulk.core.formats.plan import Plan, read_plan
 from dynamodb_bulk.core.load.state import State
@@ -55,9 +55,10 @@ class Load:
         while not self.append(kind, **fields):
             pass
 
-    def record_throttles(self) -> None:
+    def record_throttles(self) -> bool:
         if throttles := self.aws.throttles.drain():
             self.record(Throttled, throttles=throttles)
+        return bool(throttles)
 
     def attach(
         self,
@@ -71,7 +72,9 @@ class Load:
         expires: float | None = None,
     ) -> Attached:
         """Take up the load. A `mark` that differs from the last one by the same task resumes it, as `resumes` does."""
-        self.state.options_with(options or {})  # refuse a contradiction before it is on record
+        # A contradiction is refused before it is on record.
+        if self.state.options_with(options or {}).engine != "bulk" and self.plan.in_place:
+            raise OptionError("Input is loaded in place only by the bulk engine. Load it as a source instead.")
         before = self.state.attached.get(by)
         if before and (before.mark, before.attempt) == (mark, attempt):
             return before

@@ -19,6 +19,7 @@ from dynamodb_bulk.core.s3 import Access, S3Folder
 from dynamodb_bulk.core.service import quotas
 from dynamodb_bulk.core.service.api import Place
 from dynamodb_bulk.core.sources.as_service import read_records
+from dynamodb_bulk.core.storage import Folder
 from dynamodb_bulk.core.threads import in_threads
 from dynamodb_bulk.core.values import texts
 from dynamodb_bulk.core.wording import counted
@@ -51,10 +52,14 @@ def as_ranges(numbers: Numbers) -> Ranges:
     return list(zip(starts.tolist(), (lasts + 1).tolist(), strict=True))
 
 
-def chosen_lines(load: Load, staged: StagedObject, records: Ranges) -> Iterator[tuple[Numbers, pa.Array]]:
+def chosen_lines(
+    load: Load, staged: StagedObject, records: Ranges, copy_in: Folder | None = None
+) -> Iterator[tuple[Numbers, pa.Array]]:
     """These records of an object, in chunks, with their numbers."""
     wanted, start = as_mask(records, staged.records), 0
-    for lines in _lines(load, staged):
+    for lines in (
+        _in_place_lines(load, staged) if load.plan.in_place else objects.read_lines(copy_in or load.folder, staged)
+    ):
         chosen = wanted[start : start + len(lines)]
         if chosen.any():
             yield np.flatnonzero(chosen) + start, lines if chosen.all() else lines.filter(chosen)
@@ -111,10 +116,7 @@ def next_input(load: Load, name: str) -> tuple[Place, list[Sent], str | None]:
     return (folder.bucket, folder.prefix + built, folder.access.owner), list(in_threads(build, chosen)), built
 
 
-def _lines(load: Load, staged: StagedObject) -> Iterator[pa.Array]:
-    if not load.plan.in_place:
-        yield from objects.read_lines(load.folder, staged)
-        return
+def _in_place_lines(load: Load, staged: StagedObject) -> Iterator[pa.Array]:
     records = _in_place_records(load, staged)
     while chunk := [text + b"\n" for text, _ in itertools.islice(records, _IN_PLACE_CHUNK)]:
         yield texts.binary(chunk)

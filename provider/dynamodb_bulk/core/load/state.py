@@ -87,6 +87,15 @@ class State:
         return sum(map(ranges.count, self.outstanding(deletes=deletes).values()))
 
     @property
+    def taken_over_at(self) -> float:
+        return max((each.at for each in self.outcomes if each.status == entries.TAKEN_OVER), default=0)
+
+    @property
+    def last_round(self) -> Outcome | None:
+        """A read-back has an outcome too, but is no round."""
+        return next((each for each in reversed(self.outcomes) if each.token), None)
+
+    @property
     def rejected(self) -> int:
         return self.plan.rejected + sum(each.rejected for each in self.outcomes)
 
@@ -122,7 +131,7 @@ class State:
                 self.alerted_since = entry.since
             case entries.HandedOver():
                 self.handed_over = True
-            case entries.Stopped():
+            case entries.Stopped() if not self.completed:
                 self.stop = self.stop or entry.stop
             case entries.Throttled():
                 self.throttles = merge(self.throttles, entry.throttles)

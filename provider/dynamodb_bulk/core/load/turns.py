@@ -3,13 +3,14 @@
 from msgspec.structs import replace
 
 from dynamodb_bulk.core.aws import Aws
-from dynamodb_bulk.core.formats.ledger import Ledger, Turn, Waiter, Writer, change_ledger
+from dynamodb_bulk.core.formats.ledger import Ledger, Turn, Waiter, Writer, change_ledger, read_ledger
 from dynamodb_bulk.core.formats.plan import Plan
 from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.s3 import S3Folder
 from dynamodb_bulk.core.service.api import BulkApi
 
 START_SECONDS = 300  # how long a start may be under way, or the direct engine write, without renewing the turn
+_LAST_WRITES_SECONDS = 60  # twice the longest time between a direct writer's checkpoints
 
 
 def waiter_for(plan: Plan, options: Options, *, backfill: bool) -> Waiter:
@@ -41,9 +42,11 @@ def obstacle(ledger: Ledger, me: Waiter, aws: Aws, busy_until: float = 0) -> str
 
 def take(ledger: Ledger, me: Waiter, plan: Plan, token: str, now: float) -> None:
     """`token` is empty for the direct engine."""
-    renewal = ledger.turn is not None and ledger.turn.load == me.load
+    if ledger.turn is None or ledger.turn.load != me.load:
+        enqueue(ledger, me)
     ledger.turn = Turn(me.load, token, now, me.patience)
-    ledger.queue = [each for each in ledger.queue if each.load != me.load and (renewal or _rank(each) > _rank(me))]
+    if not token:
+        _pass_over(ledger, me.load)
     ledger.sequence += 1
     ledger.loads = [each for each in ledger.loads if each.id != me.load]
     ledger.loads.append(Writer(plan.id, plan.feed, plan.place, plan.replaces, ledger.sequence))
@@ -60,14 +63,23 @@ def leave(ledger: Ledger, load: str, now: float) -> None:
         ledger.turn, ledger.free_since = None, now
 
 
-def release(table_folder: S3Folder, load: str, now: float) -> None:
-    change_ledger(table_folder, lambda ledger: leave(ledger, load, now))
+def release(table_folder: S3Folder, load: str, now: float, taken_over_at: float) -> None:
+    """A direct writer that was taken over may be alive, and writes on until its next checkpoint."""
+
+    def change(ledger: Ledger) -> None:
+        held = ledger.turn is not None and ledger.turn.load == load
+        leave(ledger, load, now)
+        if held and now < (quiet_at := taken_over_at + _LAST_WRITES_SECONDS):
+            ledger.turn = Turn(load, "", quiet_at - START_SECONDS, 0)
+
+    change_ledger(table_folder, change)
 
 
 def note_start(table_folder: S3Folder, token: str, arn: str) -> None:
     def change(ledger: Ledger) -> None:
         if ledger.turn and ledger.turn.token == token:
             ledger.turn.arn = arn
+            _pass_over(ledger, ledger.turn.load)
 
     change_ledger(table_folder, change)
 
@@ -81,6 +93,22 @@ def give_way(table_folder: S3Folder, load: str, arn: str | None) -> None:
             ledger.turn = replace(ledger.turn, patience=0)
 
     change_ledger(table_folder, change)
+
+
+def unsettled_start(table_folder: S3Folder, load: str, aws: Aws) -> str | None:
+    """The ARN of the load's operation, if its start has happened and the answer was lost."""
+    turn = read_ledger(table_folder).turn
+    if turn is None or turn.load != load or turn.arn or not turn.token:
+        return None
+    found = BulkApi(aws.dynamodb).find(turn.token, turn.at)
+    return found.arn if found else None
+
+
+def _pass_over(ledger: Ledger, load: str) -> None:
+    """Only once the load really has the table: while the service turns starts away, those ahead are not late."""
+    loads = [each.load for each in ledger.queue]
+    if load in loads:
+        del ledger.queue[: loads.index(load) + 1]
 
 
 def _rank(waiter: Waiter) -> tuple[bool, tuple[str, str], str]:

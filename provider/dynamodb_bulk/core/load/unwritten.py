@@ -11,6 +11,7 @@ import pyarrow as pa
 from dynamodb_bulk.core import items, ranges
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.formats.arrow_files import read_batches, read_rows, write_table
+from dynamodb_bulk.core.formats.journal import TAKEN_OVER
 from dynamodb_bulk.core.items import Item
 from dynamodb_bulk.core.load.folder import Load
 from dynamodb_bulk.core.load.inputs import Numbers, chosen_documents
@@ -21,6 +22,8 @@ from dynamodb_bulk.core.storage import MissingError
 
 OTHER_VERSION_TYPE = "the live item's version is of another type, so the two cannot be compared"
 _BY_THE_SERVICE = "refused by DynamoDB; its message is with the reject"
+
+_REJECTS, _NUMBERS = "rejects/operation-{}" + SUFFIX, "index/unwritten-{}.arrow"
 
 
 class Unwritten:
@@ -45,14 +48,14 @@ class Unwritten:
         }
         messages = [message for records in self.rejected.values() for message in records.values()]
         if messages:
-            load.folder.write_chunks(f"rejects/operation-{name}{SUFFIX}", self._reject_lines(load))
+            load.folder.write_chunks(_REJECTS.format(name), self._reject_lines(load))
         return {
             "condition_failed": sum(map(len, failed.values())),
             "rejected": len(messages),
             "reject_causes": dict(
                 Counter(each if each == OTHER_VERSION_TYPE else _BY_THE_SERVICE for each in messages)
             ),
-            "unwritten": write_table(load.folder, f"index/unwritten-{name}.arrow", pa.table(columns)).name,
+            "unwritten": write_table(load.folder, _NUMBERS.format(name), pa.table(columns)).name,
         }
 
     def _reject_lines(self, load: Load) -> Iterator[bytes]:
@@ -73,6 +76,19 @@ class Unwritten:
                 yield reject_line(
                     origin, plan.files[position["file"]], position["row"], Problem(messages[number]), **content
                 )
+
+
+def discard_unrecorded(load: Load) -> None:
+    """A direct writer stores its rejects before it journals them. If it got no further, they were sent again."""
+    opening, ending = _REJECTS.split("{}")
+    for attempt in load.state.attempts:
+        if attempt.outcomes and attempt.outcomes[-1].status == TAKEN_OVER:
+            recorded = {each.unwritten for each in attempt.outcomes}
+            load.folder.delete(
+                each.name
+                for each in load.folder.list(opening + attempt.intent.token)
+                if _NUMBERS.format(each.name.removeprefix(opening).removesuffix(ending)) not in recorded
+            )
 
 
 def _content(text: bytes, document: dict[str, Any] | None, *, own_condition: bool) -> dict[str, Any]:

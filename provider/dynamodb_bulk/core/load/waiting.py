@@ -12,7 +12,7 @@ from dynamodb_bulk.core.load import turns
 from dynamodb_bulk.core.s3 import Access, S3Folder
 from dynamodb_bulk.core.service.api import BulkApi, Operation
 from dynamodb_bulk.core.table import describe
-from dynamodb_bulk.core.throttling.capture import Throttle
+from dynamodb_bulk.core.throttling.capture import Throttle, merge
 
 VERSION = 1
 _MOST_SAMPLES = 60
@@ -41,6 +41,7 @@ class Wait(Struct, frozen=True, kw_only=True):
     expires: float | None = None  # when the operation is cancelled, even if no worker is free to do it
     trouble_since: float | None = None
     trouble_alerted: bool = False
+    throttles: list[Throttle] = []  # met during the trouble, and not in the journal yet
 
 
 class Observed(Struct, frozen=True, kw_only=True):
@@ -50,6 +51,7 @@ class Observed(Struct, frozen=True, kw_only=True):
     arn: str | None = None
     samples: list[Sample] = []
     throttles: list[Throttle] = []
+    expires: float | None = None
     trouble_since: float | None = None
     trouble_alerted: bool = False
 
@@ -76,7 +78,7 @@ class Watcher:
         wait, now = self._wait, self._aws.now()
         self._polls += 1
         try:
-            if wait.arn and wait.expires and now >= wait.expires:
+            if (wait.arn or wait.trouble_since) and wait.expires and now >= wait.expires:
                 self.interrupt("its time ran out")
             elif (wait.arn and not wait.trouble_since and self._has_ended(wait.arn)) or (
                 wait.queue and self._is_free(wait.queue) and (self._polls > 1 or not wait.queue.tier)
@@ -92,7 +94,8 @@ class Watcher:
         return Observed(
             arn=wait.arn,
             samples=self._samples,
-            throttles=self._aws.throttles.drain(),
+            throttles=merge(wait.throttles, self._aws.throttles.drain()),
+            expires=wait.expires,
             trouble_since=wait.trouble_since,
             trouble_alerted=wait.trouble_alerted,
         )
@@ -158,11 +161,12 @@ def sample_of(operation: Operation, last: Sample | None, now: float) -> Sample |
 
 def interrupt(aws: Aws, folder: S3Folder, arn: str | None, why: str) -> None:
     """Cancel in a way that a later try knows for ours, and carries on from."""
-    if arn:
+    load = folder.uri.rstrip("/").rpartition("/")[2]
+    if arn := arn or turns.unsettled_start(folder.parent, load, aws):
         try:
             journal = Journal(folder)
             journal.refresh()
             journal.record(Interrupted(at=aws.now(), arn=arn, why=why))
         finally:  # unrecorded, the cancel is taken for a person's and stops the load, which beats an orphan
             BulkApi(aws.dynamodb).cancel(arn)
-    turns.give_way(folder.parent, folder.uri.rstrip("/").rpartition("/")[2], arn)
+    turns.give_way(folder.parent, load, arn)

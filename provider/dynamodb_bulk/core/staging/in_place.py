@@ -162,9 +162,9 @@ def _indexed(
 
 
 def _identified(document: dict[str, Any] | None, table: Table) -> dict[str, bytes]:
-    """Nothing for a record that the service will reject."""
+    """Nothing for a record that the service will reject, whose values may have any shape."""
     try:
         item = items.canonical(document["Item"] if document else {})
         return {"key": items.key_text(item, table.key), "hash": items.hashes([items.line(item)])}
-    except (Invalid, KeyError, RecursionError, UnicodeEncodeError):
+    except (Invalid, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         return {}
