@@ -1,6 +1,6 @@
 """Random histories of overlapping loads, faults and deaths, each held against `Model`.
 
-HISTORIES=5000 runs the long set, and HISTORIES_SEED picks another one.
+HISTORIES=5000 runs the long set, from HISTORIES_SEED on. The last line printed before a failure repeats it.
 """
 
 import os
@@ -10,6 +10,8 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
+from random import Random
 
 import pytest
 from hypothesis import Phase, seed, settings
@@ -25,19 +27,25 @@ from tests.load.model import SHARED, Known, Model
 from tests.load.processes import TABLE_WRITES, Died, process
 from tests.world import TABLE, World
 
-HISTORIES = int(os.environ.get("HISTORIES", 50))
+HISTORIES = int(os.environ.get("HISTORIES", 60))
+SEED = int(os.environ.get("HISTORIES_SEED", 0))
+BATCH = 10  # beyond so many examples, Hypothesis mostly repeats earlier ones with small changes
+CHANCE = st.shared(st.builds(lambda machine, n: Random(f"{machine.batch}/{n}"), st.runner(), st.integers(0, 2**64)))
 MOST_LOADS = 4
 HOUR = 3600
 LONG_TIMES = (HOUR, 7 * HOUR, 9 * HOUR, 7 * 24 * HOUR, 91 * 24 * HOUR)  # past each limit, ours or the service's
 REFUSALS = ("A later load", "baseline")
 
 
-def one_of(*values):
-    return st.sampled_from(values)
+@st.composite
+def one_of(draw, *values):
+    """Evenly. Hypothesis favours the first of several values, which would leave most histories without a fault."""
+    chosen = draw(CHANCE).choice(values)
+    return draw(chosen) if isinstance(chosen, st.SearchStrategy) else chosen
 
 
 def sometimes(strategy):
-    return st.one_of(st.none(), strategy)
+    return one_of(None, strategy)
 
 
 def merged(*strategies):
@@ -49,15 +57,15 @@ FAILURES += ("ConcurrentOperationsLimitExceeded", "KmsDisabledException", "S3Acc
 MANIFESTS = ("missing", "late", "omit_object", "foreign_object", "wrong_etag", "not_available", "split_ranges")
 SCRIPTS = merged(
     one_of({}, {"hold": True}, {"hold": True}, {"hold": True, "hold_cancel": True}),
-    st.one_of(st.just({}), st.fixed_dictionaries({"fail": one_of("Timeout", *FAILURES)})),
-    st.one_of(st.just({}), st.fixed_dictionaries({"manifest": one_of(*MANIFESTS), "late_by": one_of(50, 500)})),
+    one_of({}, st.fixed_dictionaries({"fail": one_of("Timeout", *FAILURES)})),
+    one_of({}, st.fixed_dictionaries({"manifest": one_of(*MANIFESTS), "late_by": one_of(50, 500)})),
     one_of(
         *[{}] * 4,
         *({"failover": 2}, {"failover": 3, "count_repeats": True}, {"output_denied": True}, {"empty": True}),
         *({"reject": [1]}, {"reject": [0, 1], "drop_error_rows": 1}, {"stop_object_at": 1}),
         *({"reject": [0], "output_denied": True}, {"reject": [1], "failover": 2}),
     ),
-    st.fixed_dictionaries({"after": one_of(1, 2, 0, None), "documented": st.booleans()}),
+    st.fixed_dictionaries({"after": one_of(1, 2, 0, None), "documented": one_of(False, True)}),
     one_of({}, {"interleave": True}, {"records_per_second": 2000}),
 )
 CALL_ERRORS = merged(
@@ -70,13 +78,13 @@ CALL_ERRORS = merged(
     ),
     one_of({}, {"after_effect": True}, {"after_effect": True, "disconnect": True}, {"code": "ExpiredToken"}),
 )
-WRITE = st.one_of(st.integers(0, 7), one_of(*sorted(TABLE_WRITES), "CancelBulkOperation"))
-DEATHS = st.one_of(st.fixed_dictionaries({"dies_before": WRITE}), st.fixed_dictionaries({"dies_after": WRITE}))
+WRITE = one_of(one_of(*range(8)), one_of(*sorted(TABLE_WRITES), "CancelBulkOperation"))
+DEATHS = one_of(st.fixed_dictionaries({"dies_before": WRITE}), st.fixed_dictionaries({"dies_after": WRITE}))
 SOURCES = st.fixed_dictionaries(
     {
         "feed": one_of("a", "a", "b"),
-        "day": st.integers(1, 4),
-        "values": st.lists(one_of(0, 0, 0, 1, 2, None), min_size=4, max_size=4),
+        "late_by": one_of(0, 0, 0, 0, 1, 2, -2),  # days
+        "values": st.tuples(*[one_of(0, 0, 0, 0, 1, 2, None, None)] * 4),
         "compared": one_of(True, True, False),
         "options": merged(
             one_of({}, {}, {"engine": "direct"}), one_of({}, {}, {}, {"read_back": "all"}, {"deadline": HOUR})
@@ -84,9 +92,9 @@ SOURCES = st.fixed_dictionaries(
     }
 )
 TROUBLE = st.fixed_dictionaries(
-    {"script": st.one_of(SCRIPTS, sometimes(SCRIPTS)), "call": st.one_of(DEATHS, CALL_ERRORS, st.just({}))}
+    {"script": one_of(SCRIPTS, sometimes(SCRIPTS)), "call": one_of(DEATHS, CALL_ERRORS, {})}
 )
-WHICH = st.integers(0, MOST_LOADS - 1)
+WHICH = one_of(*range(MOST_LOADS))
 
 
 @dataclass
@@ -117,14 +125,14 @@ class Task:
 
 
 class Histories(RuleBasedStateMachine):
-    def __init__(self, emulator, folder, seen):
+    def __init__(self, emulator, folder, batch, seen):
         super().__init__()
         emulator.reset()
         self.world, self.emulator, self.seen = World(emulator, folder), emulator, seen
-        self.tasks = []
+        self.tasks, self.batch = [], batch
 
     @initialize(
-        mode=one_of("replace", "replace", "newer", "skip"),
+        mode=one_of("replace", "replace", "replace", "newer", "skip"),
         sources=st.tuples(*[SOURCES] * MOST_LOADS),
         trouble=TROUBLE,
     )
@@ -140,7 +148,7 @@ class Histories(RuleBasedStateMachine):
         if trouble:
             self._troubled_step(self.tasks[-1], **trouble)
 
-    @rule(which=WHICH, trouble=TROUBLE, release=st.booleans(), seconds=one_of(0, 0, 0, 45, 400, 400, *LONG_TIMES))
+    @rule(which=WHICH, trouble=TROUBLE, release=one_of(False, True), seconds=one_of(0, 0, 0, 45, 400, 400, *LONG_TIMES))
     def run(self, which, trouble, release, seconds):
         task = self._task(which)
         if release:
@@ -150,7 +158,7 @@ class Histories(RuleBasedStateMachine):
         self.world.clock.advance(seconds)
         self._troubled_step(task, **trouble)
 
-    @rule(which=WHICH, other=WHICH, write=st.integers(0, 5), act=one_of("step", "twin", "cancel", "kill"))
+    @rule(which=WHICH, other=WHICH, write=one_of(*range(6)), act=one_of("step", "twin", "cancel", "kill"))
     def race(self, which, other, write, act):
         """Someone else acts while a process stands just before one of its writes."""
         task, other = self._task(which), self._task(other)
@@ -170,7 +178,7 @@ class Histories(RuleBasedStateMachine):
 
         self._step(task, meanwhile=meanwhile)
 
-    @rule(which=WHICH, late=st.booleans(), death=sometimes(DEATHS), trouble=TROUBLE)
+    @rule(which=WHICH, late=one_of(False, True), death=sometimes(DEATHS), trouble=TROUBLE)
     def clear(self, which, late, death, trouble):
         task = self._task(which)
         task.killed += [task.wait] if task.wait else []
@@ -196,7 +204,7 @@ class Histories(RuleBasedStateMachine):
         task.expires = self.world.clock.now() + 100 if how == "timed" else None
         self._troubled_step(task, **trouble)
 
-    @rule(which=WHICH, in_the_console=st.booleans())
+    @rule(which=WHICH, in_the_console=one_of(False, True))
     def cancel(self, which, in_the_console):
         task = self._task(which)
         if not in_the_console:
@@ -221,14 +229,22 @@ class Histories(RuleBasedStateMachine):
         last = self.tasks[0].known
         if self.model.mode == "replace" and any(each.known.options.get("changed_only") for each in self.tasks):
             # Whatever happened in between, the first snapshot must bring the table back.
-            self._stage(last.feed, 9, None, True, {}, rows=last.rows)
+            self._stage(last.feed, -9, None, True, {}, rows=last.rows)
             assert self._finish(self.tasks[-1]).state == "complete"
         assert not self.model.running()
-        self.seen.update(histories=1, loads=len(self.tasks), operations=len(self.emulator.operations))
+        states = [each.load.state for each in self.model.loads]
+        self.seen.update(
+            histories=1,
+            loads=len(states),
+            operations=len(self.emulator.operations),
+            remainders=sum(bool(each.intent.folder and each.arn) for state in states for each in state.attempts),
+            unchanged=sum(each.plan.unchanged for each in states),
+            deletes=sum(each.item is None for each in self.emulator.writes(TABLE)),
+        )
 
     def _task(self, which):
         """Loads that have not ended come first, since little can happen to the others."""
-        if self.sources and all(each.over for each in self.tasks):
+        if self.sources and (which == MOST_LOADS - 1 or all(each.over for each in self.tasks)):
             self._stage(**self.sources.pop())
         tasks = [each for each in self.tasks if not each.over] or self.tasks
         return tasks[which % len(tasks)]
@@ -240,10 +256,10 @@ class Histories(RuleBasedStateMachine):
             self.world.faults.fail_calls(**call)
         self._step(task, **{} if "action" in call else call)
 
-    def _stage(self, feed, day, values, compared, options, rows=None):
+    def _stage(self, feed, late_by, values, compared, options, rows=None):
         keys = [f"{feed}-1", f"{feed}-2", f"{feed}-3", SHARED]
         rows = rows or {key: v for key, v in zip(keys, values, strict=True) if v is not None} or {keys[0]: 0}
-        mode = self.model.mode
+        mode, day = self.model.mode, 5 + len(self.tasks) - late_by
         options = options | {"if_item_exists": mode, "feed": feed, "changed_only": compared, "poll_interval": 30}
         options |= {"version_attribute": "v"} if mode == "newer" else {}
         options |= {"delete_missing": True, "max_deletes": "100%"} if compared and mode == "replace" else {}
@@ -350,10 +366,12 @@ class Histories(RuleBasedStateMachine):
 def test_no_history_breaks_a_promise(dynamodb_emulator, tmp_path, capsys):
     seen, began = Counter(), time.process_time()
     # Tokens, shuffling and threads differ between runs, which would mislead the shrinker.
-    chosen = settings(max_examples=HISTORIES, stateful_step_count=7, phases=[Phase.generate], derandomize=False)
-    machine = seed(int(os.environ.get("HISTORIES_SEED", 0)))(lambda: Histories(dynamodb_emulator, tmp_path, seen))
+    chosen = settings(max_examples=BATCH, stateful_step_count=7, phases=[Phase.generate], derandomize=False)
 
-    run_state_machine_as_test(machine, settings=chosen)
+    for batch in range(SEED, SEED + -(-HISTORIES // BATCH)):
+        print(f"HISTORIES={BATCH} HISTORIES_SEED={batch}")
+        machine = partial(Histories, dynamodb_emulator, tmp_path, batch, seen)
+        run_state_machine_as_test(seed(batch)(machine), settings=chosen)
 
     with capsys.disabled():
         print(f"\n{seen.pop('histories')} histories in {time.process_time() - began:.0f} s of CPU: {dict(seen)}")
