@@ -72,6 +72,8 @@ def story(records: Iterator[dict[str, Any]]) -> Iterator[str]:
             task = event.split()[3].rpartition(".")[2]
         elif event.startswith("Pausing task as DEFERRED"):
             yield f"{task:<9} Deferred: a trigger polls, and the task holds no worker."
+        elif event == "Task failed with exception":
+            yield f"{task:<9} The task failed."
         elif ours and (in_receipt or event.startswith("  ")):  # a receipt's headline is enough until the end
             in_receipt = not event.startswith("Load: ")
         elif ours and record.get("filename") != "skipmixin.py" and not event.startswith("Branch into"):

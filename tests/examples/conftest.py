@@ -20,6 +20,8 @@ def example(request, world, run_dag, monkeypatch):
     def run(**params):
         dag = runpy.run_path(str(path))["dag"]
         assert (dag.dag_id, bool(dag.doc_md), bool(dag.params)) == (path.stem, True, True)
-        return run_dag(dag, logical_date=None, run_conf=params)
+        ended = run_dag(dag, logical_date=None, run_conf=params)
+        assert [each.task_id for each in ended.run.get_task_instances() if each.try_number > 1] == []
+        return ended
 
     return run
