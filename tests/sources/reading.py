@@ -15,6 +15,7 @@ from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.sources.base import Batch, Columns, FileSystem, Source
 from dynamodb_bulk.core.sources.filesystems import LocalFiles
 from dynamodb_bulk.core.sources.opening import open_source
+from dynamodb_bulk.core.staging.encode import rows_of
 
 SECRET = "s3cr3t"  # a cell's value, which no message may quote
 
@@ -27,7 +28,7 @@ class Result:
     def _ordered(self) -> list[tuple[int, int, dict[str, Any]]]:
         found = []
         for batch in self.batches:
-            data = batch.data.to_pylist() if isinstance(batch, Columns) else batch.data
+            data = batch.data.to_pylist() if isinstance(batch, Columns) else rows_of(batch, range(len(batch.data)))
             found += zip(batch.files.tolist(), batch.rows.tolist(), data, strict=True)
         return sorted(found, key=lambda each: each[:2])
 

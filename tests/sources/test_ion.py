@@ -35,7 +35,7 @@ def test_ion_keeps_its_types_in_any_layout(write, content):
 def test_ion_carries_conditions_and_large_values(write):
     condition = 'ConditionExpression:"#a<:a",ExpressionAttributeNames:{"#a":"a"},ExpressionAttributeValues:{":a":1.}'
     [batch] = read(write("a.ion", f'{{Item:{{id:"{"x" * 400_000}"}},{condition}}}')).batches
-    assert len(batch.data[0]["id"]) == 400_000
+    assert len(batch.data[0]["id"]["S"]) == 400_000
     assert batch.conditions[0] == {
         "ConditionExpression": "#a<:a",
         "ExpressionAttributeNames": {"#a": "a"},

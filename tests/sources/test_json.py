@@ -133,8 +133,8 @@ def test_dynamodb_json_is_recognised_and_keeps_its_types_and_conditions(write):
         *({"NULL": False}, {"BOOL": "true"}, {"SS": []}, {"SS": "a"}, {"NS": ["a"]}, {"L": [1]}, {"M": {"a": None}}),
     ],
 )
-def test_an_invalid_typed_value_names_its_attribute_only(value):
-    with pytest.raises(Invalid, match=r'^attribute "a" has') as caught:
+def test_an_invalid_typed_value_is_not_quoted(value):
+    with pytest.raises(Invalid, match=r"^has") as caught:
         row_of({"a": value})
     assert SECRET not in str(caught.value)
 

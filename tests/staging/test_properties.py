@@ -14,6 +14,12 @@ from amazon.ion import simpleion
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dynamodb_bulk.core import items
+from dynamodb_bulk.core.cells import Invalid, Number
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.sources.typed_json import cell_of
+from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.table import Table
 from dynamodb_bulk.core.values.from_arrow import to_rows
 from tests.staging.staged import stage_locally
 from tests.world import TABLE, counts
@@ -76,10 +82,88 @@ def tables(draw):
 @given(table=tables(), nulls=st.sampled_from(["omit", "keep"]))
 def test_the_columnar_shortcuts_write_the_same_bytes_as_the_value_rules(tmp_path, table, nulls):
     columnar = stage_locally(tmp_path, table, max_rejects="100%", nulls=nulls)
-    by_rule = stage_locally(tmp_path, to_rows(table), max_rejects="100%", nulls=nulls)
 
-    assert columnar.lines == by_rule.lines
-    assert [each["row"] for each in columnar.rejects] == [each["row"] for each in by_rule.rejects]
+    assert outcome(columnar) == by_the_rules(to_rows(table), nulls=nulls)
+    shutil.rmtree(tmp_path / "staging")
+
+
+def outcome(staged):
+    return staged.lines, [each["row"] for each in staged.rejects]
+
+
+def by_the_rules(rows, **options):
+    """Lines and rejected rows, from one value at a time and with no shortcut."""
+    shape, lines, rejected = Shape(Table.from_key("pk:S"), Options.of(options)), [], []
+    for number, row in enumerate(rows, 1):
+        try:
+            found = {rule.attribute: shape.value(rule, row) for rule in shape.rules(row)}
+            kept = {
+                name: each or {"NULL": True} for name, each in found.items() if each or options.get("nulls") == "keep"
+            }
+            lines.append(items.line(kept).rstrip())
+        except Invalid:
+            rejected.append(number)
+    return sorted(lines), rejected
+
+
+NUMBERS = st.sampled_from(
+    ["0", "-0", "0.0", "1.50", "10", "1e3", "-0.001", "1" * 39, "9" * 38, "1" * 19 + ".5", "1E-131"]
+)
+ALIKE = [
+    TEXT,
+    st.integers(),
+    NUMBERS.map(Number),
+    st.floats(),
+    st.booleans(),
+    st.binary(max_size=2),
+    NUMBERS.map(Decimal),
+]
+KEYS = st.sampled_from(["a", "b", 'q"', "é", ""])
+# Strategies of strategies, so that the values under one name are mostly alike, as the shortcut needs.
+FAMILIES = st.recursive(
+    st.sampled_from([*ALIKE, st.one_of(ALIKE), ALIKE[1] | ALIKE[2]]),
+    lambda inner: (
+        inner.map(lambda each: st.lists(each | st.none(), max_size=3))
+        | st.dictionaries(KEYS, inner, max_size=3).map(
+            lambda fields: st.fixed_dictionaries({}, optional=fields) | st.none()
+        )
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=200)
+@given(data=st.data(), nulls=st.sampled_from(["omit", "keep"]))
+def test_so_do_those_for_regular_records(tmp_path, data, nulls):
+    row = st.fixed_dictionaries({"x": data.draw(FAMILIES)}, optional={"y": data.draw(FAMILIES) | st.none()})
+    rows = [{"pk": f"k{at}", **each} for at, each in enumerate(data.draw(st.lists(row, min_size=1, max_size=5)))]
+
+    assert outcome(stage_locally(tmp_path, rows, max_rejects="100%", nulls=nulls)) == by_the_rules(rows, nulls=nulls)
+    shutil.rmtree(tmp_path / "staging")
+
+
+TAGS = st.sampled_from(["S", "N", "BOOL", "NULL", "L", "M", "SS", "B", "X", ""])
+TYPED = st.recursive(
+    st.dictionaries(TAGS, NUMBERS | TEXT | st.sampled_from([True, False, None, 1, 1.5, [], {}, ["b", "a"]]), max_size=2)
+    | st.fixed_dictionaries({"N": NUMBERS})
+    | st.fixed_dictionaries({"S": TEXT}),
+    lambda inner: (
+        st.fixed_dictionaries({"L": st.lists(inner, max_size=2)})
+        | st.fixed_dictionaries({"M": st.dictionaries(TAGS, inner, max_size=2) | inner})
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=60)
+@given(values=st.lists(TYPED, min_size=8, max_size=12), depth=st.integers(30, 33))
+def test_so_does_that_for_dynamodb_json(tmp_path, values, depth):
+    deep = json.loads('{"L":[' * depth + '{"N":"1"}' + "]}" * depth)
+    found = [{"pk": {"S": f"k{at}"}, "v": each} for at, each in enumerate([*values, deep])]
+    (path := tmp_path / "items.json").write_text("\n".join(json.dumps({"Item": item}) for item in found))
+
+    rows = [{name: cell_of(each) for name, each in item.items()} for item in found]
+    assert outcome(stage_locally(tmp_path, str(path), max_rejects="100%")) == by_the_rules(rows)
     shutil.rmtree(tmp_path / "staging")
 
 
@@ -106,7 +190,7 @@ def test_so_do_those_for_typed_text_and_templates(tmp_path, cells, kind, spec, s
     table = pa.Table.from_pylist(rows, pa.schema({"pk": pa.string(), "v": pa.string()}))
     for options in ({"types": {"v": kind}}, {"attributes": {"t": f"#{{v{spec}}}"}}):
         options |= {"max_rejects": "100%", "decimal_separator": separator}
-        assert stage_locally(tmp_path, table, **options).lines == stage_locally(tmp_path, rows, **options).lines
+        assert outcome(stage_locally(tmp_path, table, **options)) == by_the_rules(rows, **options)
     shutil.rmtree(tmp_path / "staging")
 
 

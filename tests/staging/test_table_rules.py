@@ -77,6 +77,22 @@ def test_keys_take_their_types_from_the_table_and_have_their_limits(world, form)
     assert world.items("Keyed") == [{"id": 1, "at": good["at"]}, {**good, "id": 7, "rank": 2.5}]
 
 
+def test_empty_and_null_index_keys_of_dynamodb_json_are_left_out(world):
+    world.emulator.create_table("Indexed", "pk:S", gsis={"by-code": "cöde:S"})
+    values = ['{"S": ""}', '{"NULL": true}', '{"S": "c"}']
+    lines = [
+        f'{{"Item": {{"pk": {{"S": "{at}"}}, "cöde": {each}, "other": {each}}}}}' for at, each in enumerate(values)
+    ]
+
+    world.load(world.file("a.json", "\n".join(lines)), table="Indexed")
+
+    assert world.items("Indexed") == [
+        {"pk": "0", "other": ""},
+        {"pk": "1", "other": None},
+        {"pk": "2", "cöde": "c", "other": "c"},
+    ]
+
+
 def test_stated_key_types_are_not_converted(world):
     receipt = world.load(
         world.file("a.json", '{"Item": {"pk": {"N": "1"}}}\n{"Item": {"pk": {"S": "1"}}}'), max_rejects=1

@@ -25,7 +25,7 @@ def typed_nest(depth):
     return {"N": "1"} if not depth else {"L": [typed_nest(depth - 1)]}
 
 
-@pytest.fixture(params=["columns", "records"])
+@pytest.fixture(params=["columns", "records", "irregular records"])
 def convert(request, stage):
     """The attribute that a value becomes, None if it is left out, or the cause of its rejection."""
 
@@ -33,6 +33,8 @@ def convert(request, stage):
         rows = [{"pk": "a", "v": value}]
         if request.param == "columns":
             rows = pa.table({"pk": ["a"], "v": pa.array([value], arrow)})
+        elif request.param == "irregular records":
+            rows[0]["\t"] = 1  # a name that keeps the batch from being turned into columns
         staged = stage(rows, max_rejects=1, types={"v": kind} if kind else {}, **options)
         if staged.rejects:
             assert staged.rejects[0]["column"] == "v"

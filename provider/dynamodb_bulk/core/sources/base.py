@@ -57,7 +57,7 @@ class Records(Batch):
     """Rows without a schema, as dicts of the values that `core.cells` lists."""
 
     data: list[dict[str, Any]]
-    typed: bool = False  # DynamoDB JSON or Ion: a key of another type is rejected, not converted
+    typed: bool = False  # the values are DynamoDB JSON, still to be checked; a key of another type is not converted
     finished: bool = False  # items that an earlier staging made: `columns`, `attributes` and `types` do not apply
     # ConditionExpression, ExpressionAttributeNames and ExpressionAttributeValues as DynamoDB JSON, by index.
     conditions: dict[int, dict[str, Any]] = field(default_factory=dict)

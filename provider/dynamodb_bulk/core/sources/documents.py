@@ -134,10 +134,15 @@ class _Parser:
             if not self.typed:
                 data += documents
                 continue
+            if not failed and sum(map(len, documents)) == len(documents):
+                items = [each["Item"] for each in documents if type(each.get("Item")) is dict]
+                if len(items) == len(documents):  # as nearly always: no condition, and nothing amiss
+                    data += items
+                    continue
             for at, document in zip((at for at in range(len(texts)) if at not in failed), documents, strict=True):
                 try:
                     item, condition = typed_json.split(document)
-                    data.append(typed_json.row_of(item))
+                    data.append(item)
                 except Invalid as error:
                     faults[start + at] = str(error)
                     continue

@@ -172,5 +172,5 @@ def _with_partitions(parse: Callable[[], Batch], partitions: dict[str, str | Non
     elif isinstance(batch, Records):
         for name, value in partitions.items():
             for record in batch.data if value is not None else ():
-                record.setdefault(name, value)
+                record.setdefault(name, {"S": value} if batch.typed else value)
     return batch

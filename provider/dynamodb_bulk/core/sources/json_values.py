@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from dynamodb_bulk.core.cells import Invalid, Number
-from dynamodb_bulk.core.sources import text
 
 _decode = msgspec.json.Decoder(dict, float_hook=Number).decode
 _encode = msgspec.json.Encoder(enc_hook=bool).encode  # only ever to count colons, which numbers lack
@@ -53,8 +52,7 @@ def _is_whole(source: bytes, parsed: Any) -> bool:
     """Every member has a colon, so a member that another overwrote shows as a colon too few."""
     if b"\\" in source and (b"\\u003a" in source or b"\\u003A" in source):  # an escaped colon could make up for it
         return False
-    count = text.count if len(source) > 4096 else bytes.count
-    return count(source, b":") == count(_encode(parsed), b":")
+    return source.count(b":") == _encode(parsed).count(b":")
 
 
 def parse(source: bytes | str) -> Any:

@@ -24,15 +24,14 @@ def longest(source: pa.NativeFile, chunk: pq.ColumnChunkMetaData) -> int:
     if chunk.total_uncompressed_size <= _HARMLESS:
         return _HARMLESS
     start = start_of(chunk)
-    data = source.read_at(max(chunk.data_page_offset - start, 64), start)
-    if not (header := _HEADER.match(data)):
+    if not (header := _HEADER.match(source.read_at(64, start))):
         return int(chunk.total_uncompressed_size)
     size, stored, count = (_number(header[at]) for at in (1, 2, 4))
     if size <= _HARMLESS or size > chunk.total_uncompressed_size:
         return size
-    page = memoryview(data)[header.end() : header.end() + stored]
-    if len(page) < stored:  # older writers do not say where the dictionary ends
-        page = source.read_at(stored, start + header.end())
+    if count == chunk.num_values:  # nothing repeats, so the column is no larger than it is stored
+        return size // count
+    page = source.read_at(stored, start + header.end())
     if chunk.compression != "UNCOMPRESSED":
         try:
             page = pa.decompress(page, size, "lz4_raw" if chunk.compression == "LZ4" else chunk.compression)
@@ -47,10 +46,11 @@ def _number(varint: bytes) -> int:
 
 def _longest_value(page: memoryview, count: int) -> int:
     # Each value follows its length in four bytes, the last of them zero. Text has no other zeros, so they mark it off.
-    zero = np.frombuffer(page, np.uint8) == 0
-    marks = np.flatnonzero(zero[:-1] > zero[1:])
-    if count - 1 <= len(marks) <= count:  # an empty value at the end leaves no mark
-        return int(np.diff(marks, prepend=0, append=len(page)).max())
+    if len(page) < _HARMLESS * count:  # long values are quicker to step over
+        zero = np.frombuffer(page, np.uint8) == 0
+        marks = np.flatnonzero(zero[:-1] > zero[1:])
+        if count - 1 <= len(marks) <= count:  # an empty value at the end leaves no mark
+            return int(np.diff(marks, prepend=0, append=len(page)).max())
     at = most = 0
     while at < len(page):
         length = int.from_bytes(page[at : at + 4], "little")

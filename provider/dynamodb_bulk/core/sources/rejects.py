@@ -7,7 +7,7 @@ import binascii
 import math
 import re
 from base64 import b64decode, b64encode
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -29,7 +29,7 @@ def reject_line(origin: Origin, file: str, row: int, problem: Problem, **content
     """One reject. `content` is `data` (a row), `item` (a finished one) or `text`, and perhaps `condition`."""
     document = {"file": file, "row": row, "column": problem.column, "cause": problem.cause}
     tail = {name: _written(value, 0) for name, value in content.items() if value is not None}
-    return msgspec.json.encode({**document, **tail, "origin": asdict(origin), "version": VERSION}) + b"\n"
+    return msgspec.json.encode({**document, **tail, "origin": origin, "version": VERSION}) + b"\n"
 
 
 def origin_of(document: dict[str, Any]) -> Origin:
@@ -74,9 +74,18 @@ def batch_of(records: Records) -> Records:
 def _written(value: Any, depth: int) -> Any:
     if depth > _MAX_DEPTH:
         return {"$unfit": "nested too deeply to be kept here"}
+    kind = type(value)
+    if value is None or kind is bool or (kind is str and value.isascii()) or (kind is int and abs(value) < 1 << 63):
+        return value
     match value:
-        case None | bool():
-            return value
+        case dict():
+            members = {
+                name if type(name) is str and name.isascii() else _name(name): _written(each, depth + 1)
+                for name, each in value.items()
+            }
+            return {"$map": members} if len(members) == 1 and next(iter(members)).startswith("$") else members
+        case list() | tuple():
+            return [_written(each, depth + 1) for each in value]
         case Number() | int() | float() | Decimal():
             text = str(Decimal(value)) if isinstance(value, int) else str(value)
             return msgspec.Raw(text) if _JSON_NUMBER.fullmatch(text) else {"$number": text}
@@ -96,15 +105,11 @@ def _written(value: Any, depth: int) -> Any:
             return {f"${value.type}": _written(value.values, depth + 1)}
         case set() | frozenset():
             return {"$set": _written(list(value), depth + 1)}
-        case list() | tuple():
-            return [_written(each, depth + 1) for each in value]
-        case dict():
-            members = {
-                str(name).encode(errors="backslashreplace").decode(): _written(each, depth + 1)
-                for name, each in value.items()
-            }
-            return {"$map": members} if len(members) == 1 and next(iter(members)).startswith("$") else members
     return {"$unfit": value.text if isinstance(value, Unfit) else str(value)}
+
+
+def _name(name: Any) -> str:
+    return str(name).encode(errors="backslashreplace").decode()
 
 
 def _is_unicode(text: str) -> bool:

@@ -4,7 +4,9 @@ import re
 from binascii import a2b_base64
 from typing import Any
 
-from dynamodb_bulk.core.cells import NULL, Invalid, Members, Number
+import msgspec
+
+from dynamodb_bulk.core.cells import NULL, Invalid, Members, Number, Unfit
 from dynamodb_bulk.core.sources.json_values import TOO_DEEP
 
 TAGS = frozenset(("S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"))
@@ -42,25 +44,21 @@ def split(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None
 
 
 def row_of(typed_item: dict[str, Any]) -> dict[str, Any]:
-    """Raises `Invalid`, naming the attribute."""
-    row: dict[str, Any] = {}
+    """Raises `Invalid`."""
     try:
-        for name, typed in typed_item.items():
-            # Most values are text or whole numbers, and the call would cost as much as the rest.
-            if type(typed) is dict and len(typed) == 1:
-                if "S" in typed:
-                    if type(value := typed["S"]) is str:
-                        row[name] = value
-                        continue
-                elif type(value := typed.get("N")) is str and value.isdigit() and value.isascii():
-                    row[name] = Number(value)
-                    continue
-            row[name] = _value(typed)
-    except Invalid as error:
-        raise type(error)(f'attribute "{name}" {error}') from None
+        return {name: _value(typed) for name, typed in typed_item.items()}
     except RecursionError:
         raise Invalid(TOO_DEEP) from None
-    return row
+
+
+def cell_of(typed: Any) -> Any:
+    """One attribute's value, or an `Unfit` that says what is wrong with it."""
+    try:
+        return _value(typed)
+    except Invalid as error:
+        return Unfit(msgspec.json.encode(typed, enc_hook=str).decode(), str(error))
+    except RecursionError:
+        return Unfit("", "is nested too deeply")
 
 
 def _value(typed: Any) -> Any:

@@ -3,6 +3,7 @@
 Most loads have no duplicates, and their drafts are final.
 """
 
+import gc
 import logging
 import secrets
 import time
@@ -24,6 +25,8 @@ from dynamodb_bulk.core.threads import cpu_threads, in_threads
 
 log = logging.getLogger(__name__)
 _LOG_EVERY = 20  # seconds
+# Records hold no cycles and are freed by the batch. Collecting among them would take longer than parsing them.
+_OBJECTS_IN_FLIGHT = 2_000_000
 
 
 def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, prefix: str, work: Folder) -> Share:
@@ -59,6 +62,8 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
 
     threads = cpu_threads() + 2 * isinstance(data, S3Folder)  # two more, to work while others wait for uploads
     results = in_threads(stage_batch, source.batches(job.shares[number]), threads)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_IN_FLIGHT)
     try:
         read, logged = 0, time.monotonic()
         for rows in results:
@@ -81,6 +86,8 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
         scatter.abort()
         rejects.abort()
         raise
+    finally:
+        gc.set_threshold(*thresholds)
     if share.read != read:
         raise RuntimeError(f"Staging read {read} rows and accounted for {share.read}. This is a bug; please report it.")
     return share

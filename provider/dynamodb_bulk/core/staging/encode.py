@@ -1,10 +1,12 @@
 """The two encoders, for batches with a schema and without. Both give an `Encoded`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,12 +14,17 @@ from dynamodb_bulk.core import items
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.items import Item, to_json
-from dynamodb_bulk.core.sources.base import Columns, Problem, Records
+from dynamodb_bulk.core.sources.base import Batch, Columns, Problem, Records
+from dynamodb_bulk.core.sources.typed_json import cell_of
 from dynamodb_bulk.core.staging.shape import Rule, Shape
 from dynamodb_bulk.core.values import columns, leaves, texts
-from dynamodb_bulk.core.values.convert import NULL_VALUE
-from dynamodb_bulk.core.values.from_arrow import simplified, to_python, to_rows
-from dynamodb_bulk.core.values.texts import Mask, Text
+from dynamodb_bulk.core.values.convert import MAX_NAME_BYTES, NULL_VALUE
+from dynamodb_bulk.core.values.from_arrow import simplified, to_rows
+from dynamodb_bulk.core.values.pivot import Pivot
+from dynamodb_bulk.core.values.texts import Text
+from dynamodb_bulk.core.values.verbatim import verbatim
+
+_FAULTS = (Invalid, UnicodeEncodeError, RecursionError)
 
 
 @dataclass
@@ -28,27 +35,51 @@ class Encoded:
     problems: dict[int, Problem]
 
 
-def encode_columns(batch: Columns, shape: Shape, watched: Collection[str]) -> Encoded:
-    data, rows = batch.data, batch.data.num_rows
-    problems = dict(batch.problems)
+def encode(batch: Batch, shape: Shape, watched: Collection[str]) -> Encoded:
+    if isinstance(batch, Columns):
+        arrays = dict(zip(batch.data.schema.names, batch.data.columns, strict=True))
+        return _encode_columns(batch, arrays, shape, watched)
+    assert isinstance(batch, Records)
+    if not (batch.typed or batch.finished) and (
+        found := Pivot(keep_nulls=shape.converter.keep_nulls).columns(batch.data)
+    ):
+        return _encode_columns(batch, found, shape, watched)
+    return _encode_records(batch, shape, watched)
+
+
+def rows_of(batch: Batch, chosen: Sequence[int], names: Collection[str] | None = None) -> list[dict[str, Any]]:
+    """Some of a batch's rows as Python values, with all their columns or these."""
+    if isinstance(batch, Columns):
+        return to_rows((batch.data if names is None else batch.data.select(sorted(names))).take(chosen))
+    assert isinstance(batch, Records)
+    rows = [batch.data[at] for at in chosen]
+    if names is not None:
+        rows = [{name: row[name] for name in names if name in row} for row in rows]
+    return [{name: cell_of(value) for name, value in row.items()} for row in rows] if batch.typed else rows
+
+
+def _encode_columns(
+    batch: Batch, arrays: dict[str, pa.Array | None], shape: Shape, watched: Collection[str]
+) -> Encoded:
+    rows, problems = len(batch.rows), dict(batch.problems)
     attributes: dict[str, Text] = {}
     values = dict.fromkeys(watched, Text([pa.nulls(rows, pa.binary())]))
-    present = set(data.schema.names)
-    for rule in shape.rules(data.schema.names):
-        if not rule.attribute:
-            raise SourceError("A column has no name. Name it, or leave it out with `columns`.")
-        if not present.issuperset(rule.inputs):
+    for rule in shape.rules(arrays):
+        if not 0 < len(rule.attribute.encode()) <= MAX_NAME_BYTES:
+            raise SourceError(
+                "A column's name is empty or longer than 64 KB. Rename it or leave it out with `columns`."
+            )
+        if not all(name in arrays for name in rule.inputs):
             continue
-        text, causes = _attribute(data, rule, shape)
-        for at, cause in causes.items():
-            problems.setdefault(at, Problem(cause, ", ".join(rule.inputs)))
+        text = _shortcut(arrays, rows, rule, shape)
+        if text.odd is not None:
+            text = _settled(text, batch, rule, shape, problems)
         if rule.is_key and (empty := text.lengths(rows) == len(b'{"S":""}')).any():
             text = Text([texts.without(text.joined(rows), empty)])
         if rule.attribute in values:
             values[rule.attribute] = text
-        attributes[rule.attribute] = (
-            columns.or_null(text, rows) if shape.converter.keep_nulls and not rule.is_key else text
-        )
+        keeps_null = shape.converter.keep_nulls and not rule.is_key
+        attributes[rule.attribute] = columns.or_null(text, rows) if keeps_null else text
 
     def lines(ignored: Collection[str]) -> pa.Array:
         inside = columns.members([each for each in attributes.items() if each[0] not in ignored], rows)
@@ -58,47 +89,68 @@ def encode_columns(batch: Columns, shape: Shape, watched: Collection[str]) -> En
     return Encoded(lines(()), lines(ignored) if ignored else None, values, problems)
 
 
-def _attribute(data: pa.RecordBatch, rule: Rule, shape: Shape) -> tuple[Text, dict[int, str]]:
-    rows, converter = data.num_rows, shape.converter
+def _shortcut(arrays: dict[str, pa.Array | None], rows: int, rule: Rule, shape: Shape) -> Text:
+    converter = shape.converter
+    if any(arrays[name] is None for name in rule.inputs) or (rule.template and rule.type not in (None, "S")):
+        return columns.all_odd(rows)
     if rule.template:
         parts = [
             Text([to_json(part)[1:-1]])
             if isinstance(part, str)
-            else columns.formatted(data[part.column], part, shape.declared(part), converter)
+            else columns.formatted(arrays[part.column], part, shape.declared(part), converter)
             for part in rule.template
         ]
-        whole = Text([piece for part in parts for piece in part.pieces], texts.either(*(part.odd for part in parts)))
-        text = columns.tagged("S", whole) if rule.type in (None, "S") else columns.all_odd(rows)
-        inputs = data.select(sorted(set(rule.inputs)))
-        return columns.settled(text, rows, lambda odd: to_rows(inputs.filter(odd)), partial(shape.value, rule))
+        pieces = [piece for part in parts for piece in part.pieces]
+        return columns.tagged("S", Text(pieces, texts.either(*(part.odd for part in parts))))
     if rule.column is None:
         constant = shape.value(rule, {})
-        return Text([to_json(constant) if constant else pa.nulls(rows, pa.binary())]), {}
-
-    name, array = rule.column, simplified(data[rule.column])
+        return Text([to_json(constant) if constant else pa.nulls(rows, pa.binary())])
+    array = simplified(arrays[rule.column])
     if rule.lifetime is None:
-        text = columns.encode(array, rule.type, converter)
-    elif start := leaves.seconds(array):
+        return columns.encode(array, rule.type, converter)
+    if start := leaves.seconds(array):
         text = columns.encode(pc.add(start[0], int(rule.lifetime.total_seconds())), "TTL", converter)
-        text.odd = texts.either(text.odd, start[1])
-    else:
-        text = columns.all_odd(rows)
-
-    def cells(odd: Mask) -> list[Any]:
-        return to_python(array.filter(odd))
-
-    return columns.settled(text, rows, cells, lambda cell: shape.value(rule, {name: cell}))
+        return Text(text.pieces, texts.either(text.odd, start[1]))
+    return columns.all_odd(rows)
 
 
-def encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> Encoded:
+def _settled(text: Text, batch: Batch, rule: Rule, shape: Shape, problems: dict[int, Problem]) -> Text:
+    """Send the odd cells through the value rules."""
+    assert text.odd is not None
+    chosen, column = np.flatnonzero(text.odd).tolist(), ", ".join(rule.inputs)
+    results: list[bytes | None] = []
+    known: dict[str, bytes | None] = {}  # odd text, such as dates in a local spelling, tends to repeat
+    for at, row in zip(chosen, rows_of(batch, chosen, set(rule.inputs)), strict=True):
+        cell = row.get(rule.column or "")
+        if type(cell) is str and cell in known:
+            results.append(known[cell])
+            continue
+        try:
+            typed = shape.value(rule, row)
+            results.append(to_json(typed) if typed else None)
+            if type(cell) is str and not rule.template:
+                known[cell] = results[-1]
+        except _FAULTS as error:
+            results.append(None)
+            problems.setdefault(at, Problem(_cause_of(error), column))
+    return Text([pc.replace_with_mask(text.joined(len(batch.rows)), pa.array(text.odd), texts.binary(results))])
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, Invalid):
+        return str(error)
+    return "is not valid Unicode" if isinstance(error, UnicodeError) else "is nested too deeply, or holds itself"
+
+
+def _encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> Encoded:
     rules = shape.special_rules(typed=batch.typed, finished=batch.finished)
     special = [rule.attribute for rule in rules]
     copies_others = batch.finished or not shape.options.columns
     members, value_of, keep_nulls = shape.converter.members, shape.value, shape.converter.keep_nulls
     problems = dict(batch.problems)
-    made: list[Item] = []
-    lines: list[bytes] = []
-    for at, row in enumerate(batch.data):
+    made: list[Item] = batch.data.copy()
+    lines, remaining = _unchanged_lines(batch, shape)
+    for at, row in zip(remaining, rows_of(batch, remaining), strict=True):
         try:
             others = row.copy() if copies_others else {}
             for name in special:
@@ -109,12 +161,12 @@ def encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> En
                     item[rule.attribute] = typed
                 elif keep_nulls and not rule.is_key and all(name in row for name in rule.inputs):
                     item[rule.attribute] = NULL_VALUE
-            lines.append(items.line(item))
-        except (Invalid, UnicodeEncodeError, RecursionError):
+            lines[at] = items.line(item)
+        except _FAULTS:
             item, problem = _examine(row, others, rules, shape)
             problems.setdefault(at, problem)
-            lines.append(b"")
-        made.append(item)
+            lines[at] = b""
+        made[at] = item
 
     compared = None
     if ignored := shape.options.ignore_changes:
@@ -124,6 +176,16 @@ def encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> En
         name: Text([texts.binary([to_json(item[name]) if name in item else None for item in made])]) for name in watched
     }
     return Encoded(texts.binary(lines), compared, values, problems)
+
+
+def _unchanged_lines(batch: Records, shape: Shape) -> tuple[list[bytes], list[int]]:
+    """A line for each record, and the records whose lines have yet to be made."""
+    options = shape.options
+    if batch.typed and not (options.columns or options.types or options.attributes or options.ttl):
+        with suppress(RecursionError):
+            lines, sure = verbatim(batch.data, shape.table.key_types)
+            return lines, np.flatnonzero(~sure).tolist()
+    return [b""] * len(batch.data), list(range(len(batch.data)))
 
 
 def _examine(row: dict[str, Any], others: dict[str, Any], rules: list[Rule], shape: Shape) -> tuple[Item, Problem]:
@@ -137,10 +199,8 @@ def _examine(row: dict[str, Any], others: dict[str, Any], rules: list[Rule], sha
             part = step()
             to_json(part)
             item |= part
-        except (Invalid, UnicodeEncodeError) as error:
-            problems.append(Problem(columns.cause_of(error), column.encode(errors="backslashreplace").decode()))
-        except RecursionError:
-            problems.append(Problem("is nested too deeply, or holds itself", column))
+        except _FAULTS as error:
+            problems.append(Problem(_cause_of(error), column.encode(errors="backslashreplace").decode()))
     return item, problems[0] if problems else Problem("is nested too deeply")
 
 

@@ -15,10 +15,9 @@ from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.sources.base import Batch, Columns, Problem, Records
 from dynamodb_bulk.core.staging.checks import check
 from dynamodb_bulk.core.staging.conditions import Guard, with_own_condition
-from dynamodb_bulk.core.staging.encode import Encoded, encode_columns, encode_records
+from dynamodb_bulk.core.staging.encode import Encoded, encode, rows_of
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.values import texts
-from dynamodb_bulk.core.values.from_arrow import to_rows
 from dynamodb_bulk.core.values.texts import Text
 
 _FRAME_BYTES = 16 << 20
@@ -81,11 +80,7 @@ class Framer:
             )
 
     def _frame(self, batch: Batch) -> Frame:
-        if isinstance(batch, Columns):
-            encoded = encode_columns(batch, self.shape, self._watched)
-        else:
-            assert isinstance(batch, Records)
-            encoded = encode_records(batch, self.shape, self._watched)
+        encoded = encode(batch, self.shape, self._watched)
         keyed = check(encoded, self.shape, self.guard.attributes)
         lines, conditions = self._conditioned(batch, encoded)
         index = self._index(batch, encoded, conditions)
@@ -144,7 +139,7 @@ def _hashes(lines: pa.Array) -> pa.Array:
     step = max(1, _CACHE_BYTES * len(lines) // (len(texts.content(lines)) + 1))
     stretches = (lines[start : start + step] for start in range(0, len(lines), step))
     digests = [
-        items.hashes(map(io.BytesIO(texts.content(each)).read, texts.lengths(each).tolist())) for each in stretches
+        items.hashes(map(io.BytesIO(texts.content(each).data).read, texts.lengths(each).tolist())) for each in stretches
     ]
     return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(b"".join(digests))])
 
@@ -153,12 +148,11 @@ def _rejects(batch: Batch, problems: dict[int, Problem]) -> list[Reject]:
     found = sorted(problems)
     if not found:
         return []
-    if isinstance(batch, Columns):
-        contents: list[dict[str, Any]] = [{"data": row} for row in to_rows(batch.data.take(found))]
-    else:
-        assert isinstance(batch, Records)
-        field = "item" if batch.finished else "data"
-        contents = [{field: batch.data[at], "condition": batch.conditions.get(at)} for at in found]
+    field = "item" if isinstance(batch, Records) and batch.finished else "data"
+    conditions = batch.conditions if isinstance(batch, Records) else {}
+    contents = [
+        {field: row, "condition": conditions.get(at)} for at, row in zip(found, rows_of(batch, found), strict=True)
+    ]
     positions = zip(batch.files[found].tolist(), batch.rows[found].tolist(), strict=True)
     return [
         Reject(*where, problems[at], content) for at, where, content in zip(found, positions, contents, strict=True)

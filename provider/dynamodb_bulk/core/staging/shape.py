@@ -64,22 +64,21 @@ class Shape:
         """The source columns that options or the table name."""
         return self.expected | {column for name in self._special for column in self._inputs(name)}
 
-    def rules(self, columns: Iterable[str]) -> list[Rule]:
+    def rules(self, columns: Iterable[str], *, typed: bool = False) -> list[Rule]:
         """A rule for every attribute of a batch with these columns."""
         copied = [] if self.options.columns else [self._copy(name, name) for name in columns if name not in self._fixed]
-        return copied + list(self._fixed.values())
+        declared = self.options.types.keys() | self.options.attributes.keys()
+        # Stated types are kept. A key of the wrong type is then refused, as DynamoDB itself would.
+        return [
+            replace(rule, type=None) if typed and not declared & {rule.attribute, rule.column} else rule
+            for rule in (*copied, *self._fixed.values())
+        ]
 
     def special_rules(self, *, typed: bool, finished: bool) -> list[Rule]:
         """Rules for the attributes of records that are not simply copied."""
         if finished:
             return [Rule(name, None, is_key=True, column=name) for name in self.table.key_types]
-        rules = self.rules(dict.fromkeys((*self._special, *self.options.types)))
-        declared = self.options.types.keys() | self.options.attributes.keys()
-        # Stated types are kept. A key of the wrong type is then refused, as DynamoDB itself would.
-        return [
-            replace(rule, type=None) if typed and not declared & {rule.attribute, rule.column} else rule
-            for rule in rules
-        ]
+        return self.rules(dict.fromkeys((*self._special, *self.options.types)), typed=typed)
 
     def value(self, rule: Rule, row: dict[str, Any]) -> Typed | None:
         converter = self.converter

@@ -1,14 +1,13 @@
 """Whole columns as canonical DynamoDB JSON, built with Arrow kernels."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.items import MAX_DEPTH, to_json
 from dynamodb_bulk.core.templates import Field
 from dynamodb_bulk.core.values import leaves, texts
@@ -87,34 +86,6 @@ def members(values: Sequence[tuple[str, Text]], rows: int, absent: int = 0) -> l
 
 def or_null(text: Text, rows: int) -> Text:
     return Text([text.joined(rows).fill_null(texts.scalar(NULL_TEXT))], text.odd) if text.nulls else text
-
-
-def settled(
-    text: Text, rows: int, cells: Callable[[Mask], list[Any]], convert: Callable[[Any], Any]
-) -> tuple[Text, dict[int, str]]:
-    """Send the odd cells through the value rules. Also gives the cause for each row that they refuse."""
-    if text.odd is None:
-        return text, {}
-    results: list[bytes | None] = []
-    causes: dict[int, str] = {}
-    known: dict[str, bytes | None] = {}  # odd text, such as dates in a local spelling, tends to repeat
-    for at, cell in zip(np.flatnonzero(text.odd).tolist(), cells(text.odd), strict=True):
-        if type(cell) is str and cell in known:
-            results.append(known[cell])
-            continue
-        try:
-            typed = convert(cell)
-            results.append(typed and to_json(typed))
-            if type(cell) is str:
-                known[cell] = results[-1]
-        except (Invalid, UnicodeEncodeError) as error:
-            results.append(None)
-            causes[at] = cause_of(error)
-    return Text([pc.replace_with_mask(text.joined(rows), pa.array(text.odd), texts.binary(results))]), causes
-
-
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, Invalid) else "is not valid Unicode"
 
 
 def _has_fit_names(kind: pa.StructType) -> bool:

@@ -141,6 +141,8 @@ class Converter:
                 return {"N": number(text)}
             case Moment():
                 return {"S": _iso(spelled_time(value))}
+            case datetime() if type(value) is datetime:
+                return {"S": _iso(value)}
             case datetime() | np.datetime64():
                 # Through text, since pandas and NumPy hold nanoseconds and a missing time.
                 return None if str(value) == "NaT" else {"S": _iso(spelled_time(str(value)))}
@@ -218,7 +220,7 @@ class Converter:
 
 
 def _iso(moment: datetime) -> str:
-    if moment.tzinfo is None:
+    if moment.utcoffset() is None:
         return moment.isoformat(timespec="microseconds")
     try:
         return moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dynamodb_bulk.core.cells import Moment, Number, Unfit
 
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31, counted from 1970
+NUMBER_TEXT = pa.opaque(pa.string(), "number", "dynamodb_bulk")  # with the digits that the source wrote
 
 
 def simplified(array: pa.Array) -> pa.Array:
@@ -19,7 +20,11 @@ def simplified(array: pa.Array) -> pa.Array:
         return simplified(array.dictionary).take(array.indices)
     if pa.types.is_run_end_encoded(kind):
         return simplified(pc.run_end_decode(array))
-    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name in ("arrow.json", "arrow.opaque"):
+    if (
+        isinstance(kind, pa.BaseExtensionType)
+        and kind.extension_name in ("arrow.json", "arrow.opaque")
+        and kind != NUMBER_TEXT
+    ):
         return simplified(array.storage)
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return array.cast(pa.string())

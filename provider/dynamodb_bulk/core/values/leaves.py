@@ -12,13 +12,14 @@ from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.items import number
 from dynamodb_bulk.core.values import texts
 from dynamodb_bulk.core.values.convert import FALSE_WORDS, LOOKS_LIKE_MILLISECONDS, TRUE_WORDS, Converter
-from dynamodb_bulk.core.values.from_arrow import FIRST_DAY, LAST_DAY
+from dynamodb_bulk.core.values.from_arrow import FIRST_DAY, LAST_DAY, NUMBER_TEXT
 from dynamodb_bulk.core.values.spelling import COULD_BE_THOUSANDS, POINT_OR_THOUSANDS
 from dynamodb_bulk.core.values.texts import Mask, Text
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY = 86_400
 _TIME_WIDTH = len("2026-01-01T22:00:00.000000")
+_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,20})?$"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
 
@@ -27,6 +28,8 @@ def natural(array: pa.Array) -> tuple[str, Text] | None:
     kind = array.type
     if pa.types.is_string(kind):
         return "S", Text([texts.escaped(array)])
+    if kind == NUMBER_TEXT:
+        return "N", _number_texts(array.storage)
     if pa.types.is_integer(kind):
         return "N", Text([_cast(array)])
     if pa.types.is_float32(kind) or pa.types.is_float64(kind):
@@ -145,17 +148,30 @@ def _timestamp(array: pa.Array) -> Text:
     return Text([text, b"Z" * bool(array.type.tz)], odd)
 
 
-def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
-    point = converter.decimal_separator or "."
-    plain = pc.match_substring_regex(array, rf"^-?(0|[1-9][0-9]{{0,18}})([{point}][0-9]{{1,19}})?$")
-    odd = texts.mask(pc.invert(plain))
-    if point.encode() in texts.content(array).tobytes():
-        if converter.decimal_separator is None and POINT_OR_THOUSANDS not in converter.spellings:
-            _note_possible_thousands(array, converter)
-        if point == ",":
-            array = pc.replace_substring(array, ",", ".")
-        array = pc.if_else(pc.match_substring(array, "."), pc.ascii_rtrim(pc.ascii_rtrim(array, "0"), "."), array)
+def _number_texts(array: pa.Array) -> Text:
+    """Plain decimals need only lose their trailing zeros."""
+    if _are_plain_integers(array):
+        return Text([array.view(pa.binary())])
+    odd = texts.mask(pc.invert(pc.match_substring_regex(array, _PLAIN_NUMBER)))
+    array = pc.if_else(pc.match_substring(array, "."), pc.ascii_rtrim(pc.ascii_rtrim(array, "0"), "."), array)
     return Text([array.view(pa.binary())], texts.either(odd, texts.mask(pc.equal(array, "-0"))))
+
+
+def _are_plain_integers(array: pa.Array) -> bool:
+    digits, lengths = texts.content(array), texts.lengths(array)
+    if not digits.size or digits.min() < ord("0") or digits.max() > ord("9") or lengths.max() > 38:
+        return False
+    starts = np.cumsum(lengths) - lengths
+    return (lengths == 0).sum() == array.null_count and not (digits[starts[lengths > 1]] == ord("0")).any()
+
+
+def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
+    if converter.decimal_separator == ",":
+        # A point can only group thousands here, which is for the value rules.
+        return _number_texts(pc.replace_substring(pc.replace_substring(array, ".", "_"), ",", "."))
+    if not converter.decimal_separator and POINT_OR_THOUSANDS not in converter.spellings and texts.content(array).size:
+        _note_possible_thousands(array, converter)
+    return _number_texts(array)
 
 
 def _note_possible_thousands(array: pa.Array, converter: Converter) -> None:

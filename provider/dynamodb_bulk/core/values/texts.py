@@ -40,9 +40,10 @@ class Text:
 
     def lengths(self, rows: int) -> npt.NDArray[np.int32]:
         """Meaningless for missing rows."""
-        return sum(
-            (len(each) if isinstance(each, bytes) else lengths(each) for each in self.pieces), np.zeros(rows, np.int32)
-        )
+        total = np.zeros(rows, np.int32)
+        for piece in self.pieces:
+            total += len(piece) if isinstance(piece, bytes) else lengths(piece)
+        return total
 
     def always_starts(self, prefix: bytes) -> bool:
         """False also where that cannot be told without looking at the rows."""

@@ -1,0 +1,35 @@
+"""Items that are DynamoDB JSON already, and need nothing but their names sorted."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow.compute as pc
+
+from dynamodb_bulk.core.items import MAX_DEPTH
+from dynamodb_bulk.core.values import texts
+from dynamodb_bulk.core.values.convert import MAX_NAME_BYTES
+from dynamodb_bulk.core.values.texts import Mask
+
+# A bare fraction is valid nowhere in an item, so whatever stands for it need only fail to match.
+_sorted = msgspec.json.Encoder(order="sorted", enc_hook=lambda _: 0).encode
+_CHARACTER = r'(?:[^"\\]|\\.)'
+_NUMBER = r"0|-?(?:[1-9][0-9]{0,17}|(?:0|[1-9][0-9]{0,17})\.[0-9]{0,19}[1-9])"
+_LEAF = rf'\{{"(?:S":"{_CHARACTER}*"|N":"(?:{_NUMBER})"|BOOL":(?:true|false)|NULL":true)\}}'
+# The text is known to be JSON, so its brackets pair up, and it is enough that every token is one of these.
+_CANONICAL = rf'^\{{"Item":\{{(?:,|(?:"{_CHARACTER}+":)?(?:{_LEAF}|\{{"L":\[|\{{"M":\{{)|\]\}}|\}}\}})*\n$'
+
+
+def verbatim(items: list[dict[str, Any]], keys: Iterable[str]) -> tuple[list[bytes], Mask]:
+    """Each item as a line, and which of those are canonical. The others have to go through the value rules."""
+    lines = [b'{"Item":%b}\n' % _sorted(item) for item in items]
+    array = texts.binary(lines)
+    sure = texts.mask(pc.match_substring_regex(array, _CANONICAL)) & (texts.lengths(array) <= MAX_NAME_BYTES)
+    names = "|".join("".join(f"\\x{byte:02x}" for byte in _sorted(name)) for name in keys)
+    sure &= ~texts.mask(pc.match_substring_regex(array, rf'(?:{names}):\{{"(?:S":""|NULL)'))  # these are left out
+    # An item with fewer containers than the limit cannot be nested too deeply.
+    data = texts.content(array)
+    tags = np.flatnonzero((data == ord("L")) | (data == ord("M")))
+    containers = np.diff(np.searchsorted(tags[data[tags + 1] == ord('"')], texts.offsets(array)))
+    return lines, sure & (containers < MAX_DEPTH)
