@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 GROUP = 100_000
 _LETTERS = np.array(list("etaoinshrdlucmfwypvbgk"))
 _WORDS = pa.array("".join(np.random.default_rng(n).choice(_LETTERS, 3 + n % 7)) for n in range(5000))
-_ODD_WORDS = pa.concat_arrays([_WORDS[:900], pa.array(['"so"', "a\\b", "line\n", "\ttab", "größe", "日本語", "🙂"] * 15)])
+_ODD_WORDS = pa.concat_arrays(
+    [_WORDS[:900], pa.array(['"so"', "a\\b", "line\n", "\ttab", "größe", "日本語", "🙂"] * 15)]
+)
 
 
 def _join(*parts: object) -> pa.Array:

@@ -44,7 +44,10 @@ def read(source: Path) -> Iterator[dict]:
         from amazon.ion import simpleion
 
         model = simpleion.IonPyValueModel.MAY_BE_BARE | simpleion.IonPyValueModel.STRUCT_AS_STD_DICT
-        yield from (each["Item"] for each in simpleion.load(source.open("rb"), single_value=False, parse_eagerly=False, value_model=model))
+        yield from (
+            each["Item"]
+            for each in simpleion.load(source.open("rb"), single_value=False, parse_eagerly=False, value_model=model)
+        )
     else:
         import pyarrow.parquet as pq
 

@@ -14,12 +14,22 @@ def typed(column: str, kind: duckdb.sqltypes.DuckDBPyType, depth: int = 0) -> st
         return f"{{'L': list_transform({column}, lambda e{depth}: {typed(f'e{depth}', kind.child, depth + 1)})}}"
     if kind.id.startswith("timestamp"):
         return f"{{'S': strftime(make_timestamp(epoch_us({column})), '%Y-%m-%dT%H:%M:%S.%fZ')}}"
-    return {"varchar": f"{{'S': {column}}}", "boolean": f"{{'BOOL': {column}}}"}.get(kind.id, f"{{'N': {column}::VARCHAR}}")
+    return {"varchar": f"{{'S': {column}}}", "boolean": f"{{'BOOL': {column}}}"}.get(
+        kind.id, f"{{'N': {column}::VARCHAR}}"
+    )
 
 
 source = Path(sys.argv[1])
 duckdb.sql("SET autoinstall_known_extensions = false; SET preserve_insertion_order = false")
-rows = duckdb.read_csv(source) if source.suffix == ".csv" else duckdb.read_parquet(f"{source}/*" if source.is_dir() else str(source))
+rows = (
+    duckdb.read_csv(source)
+    if source.suffix == ".csv"
+    else duckdb.read_parquet(f"{source}/*" if source.is_dir() else str(source))
+)
 # Missing values stay JSON nulls, which the service would refuse: leaving them out would only slow this script.
-item = ", ".join(f"""'{name}': {typed(f'"{name}"', kind)}""" for name, kind in zip(rows.columns, rows.types, strict=True))
-duckdb.execute(f"COPY (SELECT {{{item}}} AS Item FROM rows) TO ? (FORMAT json, COMPRESSION zstd, PER_THREAD_OUTPUT)", [sys.argv[2]])
+item = ", ".join(
+    f"""'{name}': {typed(f'"{name}"', kind)}""" for name, kind in zip(rows.columns, rows.types, strict=True)
+)
+duckdb.execute(
+    f"COPY (SELECT {{{item}}} AS Item FROM rows) TO ? (FORMAT json, COMPRESSION zstd, PER_THREAD_OUTPUT)", [sys.argv[2]]
+)

@@ -8,7 +8,9 @@ import polars as pl
 
 def typed(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
     if isinstance(kind, pl.Struct):
-        return pl.struct(M=pl.struct(**{each.name: typed(column.struct[each.name], each.dtype) for each in kind.fields}))
+        return pl.struct(
+            M=pl.struct(**{each.name: typed(column.struct[each.name], each.dtype) for each in kind.fields})
+        )
     if isinstance(kind, pl.List):
         return pl.struct(L=column.list.eval(typed(pl.element(), kind.inner)))
     if isinstance(kind, pl.Datetime):

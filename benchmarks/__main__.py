@@ -1,0 +1,36 @@
+"""Run the benchmarks, and print their tables as Markdown."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import chart, shapes
+from benchmarks.direct import direct
+from benchmarks.measure import isolate
+from benchmarks.other_sources import other_sources
+from benchmarks.scale import growth, snapshots
+from benchmarks.waits import waits
+
+TABLES = {each.__name__: each for each in (other_sources, waits, direct, growth, snapshots)}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: {', '.join([*shapes.SHAPES, *TABLES])}")
+parser.add_argument("--scale", type=float, default=1, help="multiply every input's size")
+parser.add_argument("--chart", type=Path, help="write the standard shape's chart to this SVG file")
+arguments = parser.parse_args()
+names = arguments.names or [*shapes.SHAPES, *TABLES]
+if unknown := set(names) - {*shapes.SHAPES, *TABLES}:
+    parser.error(f"there is no benchmark {', '.join(unknown)}")
+
+with tempfile.TemporaryDirectory() as home:
+    isolate(Path(home))
+    if names[0] in shapes.SHAPES:
+        shapes.header()
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in TABLES:
+                TABLES[name](Path(folder), arguments.scale)
+                continue
+            rates = shapes.compare(shapes.SHAPES[name], Path(folder), arguments.scale)
+        if name == "standard" and arguments.chart:
+            arguments.chart.write_text(chart.bars("Parquet to DynamoDB JSON, rows a second", rates))

@@ -1,0 +1,90 @@
+"""Sources that only a task has, beside the boto3 script on the same rows. Timed in one process, after imports."""
+
+import gzip
+import hashlib
+import json
+import os
+import tempfile
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import psycopg
+import pyarrow.parquet as pq
+from psycopg.rows import dict_row
+
+from benchmarks import data
+from benchmarks.measure import print_row, stopwatch
+from benchmarks.rivals import with_boto3
+from dynamodb_bulk.cli.connecting import Connection
+from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.sources.filesystems import LocalFiles
+from dynamodb_bulk.core.sources.sql import Query
+from dynamodb_bulk.core.staging.job import Input
+from dynamodb_bulk.core.staging.pipeline import Request, stage
+from dynamodb_bulk.core.table import Table
+from dynamodb_bulk.testing import FilesApi
+
+_SQL = """
+select 'CUST#' || n / 4 as pk, n as sk, md5(n::text) as email, (n / 7.0)::numeric(12, 2) as amount, n > 9 as gift,
+       array['a', 'b'] as tags, jsonb_build_object('city', md5((n / 9)::text), 'zip', '02134') as address
+from generate_series(1, {rows}) n
+"""
+
+
+def other_sources(folder: Path, scale: float) -> None:
+    from dev import servers
+    from dynamodb_bulk import DatabricksVolumeHook
+
+    rows = int(300_000 * scale)
+    print_row("Source", "Rows", "Rows/s", "x boto3", header=True)
+    parquet = data.standard(folder, rows)
+    table = pq.read_table(parquet)
+    _compare("Arrow stream", rows, table, lambda: with_boto3.from_arrow(table.to_batches(2000)))
+    dicts = list(with_boto3.from_arrow(table.to_batches()))
+    _compare("Dicts", rows, lambda: dicts, lambda: dicts)
+    del dicts[:]
+    items = data.dynamodb_json(folder, rows)
+    _compare("DynamoDB export", rows, _export(folder, items, rows), lambda: with_boto3.read(items))
+    with FilesApi() as workspace, parquet.open("rb") as file:
+        os.environ["AIRFLOW_CONN_DATABRICKS_DEFAULT"] = workspace.connection
+        (hook := DatabricksVolumeHook()).upload(file, "/Volumes/c/s/v/a.parquet")
+        _compare("Databricks volume, Parquet", rows, "/Volumes/c/s/v/a.parquet", lambda: with_boto3.read(parquet), hook)
+    with servers.postgres() as server, psycopg.connect(server.uri, row_factory=dict_row) as connection:
+        connection.execute(f"create table orders as {_SQL.format(rows=rows)}")
+        connection.commit()
+        query = Query(lambda: psycopg.connect(server.uri), "select * from orders", None)
+        _compare("PostgreSQL", rows, query, lambda: connection.execute(query.sql))
+
+
+def _compare(
+    label: str, rows: int, source: object, plain_rows: Callable[[], Iterable[dict]], filesystem: object = None
+) -> None:
+    seconds: dict[str, float] = {}
+    found = Input(source, lambda _: filesystem or LocalFiles())
+    request = Request(
+        aws=Connection(None).aws,
+        source=found,
+        table=Table.from_key("pk:S,sk:N"),
+        options=Options(if_item_exists="replace"),
+    )
+    with tempfile.TemporaryDirectory() as out:
+        with stopwatch(seconds, "ours"):
+            assert stage(request, out)[1].read == rows
+        with stopwatch(seconds, "boto3"):
+            with_boto3.write(plain_rows(), Path(out))
+    print_row(
+        label, f"{rows:,}", f"{round(rows / seconds['ours'], -2):,.0f}", f"{seconds['boto3'] / seconds['ours']:.1f}"
+    )
+
+
+def _export(folder: Path, items: Path, rows: int) -> Path:
+    home, packed = "AWSDynamoDB/01767225600000-0123abcd", gzip.compress(items.read_bytes(), 1)
+    checksum = b64encode(hashlib.md5(packed).digest()).decode()
+    summary = {"itemCount": rows, "outputFormat": "DYNAMODB_JSON", "manifestFilesS3Key": f"{home}/manifest-files.json"}
+    listed = {"itemCount": rows, "md5Checksum": checksum, "dataFileS3Key": f"{home}/data/a.json.gz"}
+    (folder / home / "data").mkdir(parents=True)
+    (folder / home / "data/a.json.gz").write_bytes(packed)
+    (folder / home / "manifest-summary.json").write_text(json.dumps(summary))
+    (folder / home / "manifest-files.json").write_text(json.dumps(listed))
+    return folder / home
