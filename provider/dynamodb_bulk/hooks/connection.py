@@ -8,6 +8,7 @@ from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
 from botocore.config import Config
 
 from dynamodb_bulk.core.aws import CONNECTIONS, Aws
+from dynamodb_bulk.hooks.quiet import quiet_botocore
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class AwsSettings:
             self.aws_conn_id, self.verify, self.region_name, service, config=deepcopy(self.botocore_config)
         )
         config = Config(max_pool_connections=CONNECTIONS).merge(hook.config)
-        return hook.get_client_type(region_name=hook.region_name, config=config)
+        with quiet_botocore():
+            return hook.get_client_type(region_name=hook.region_name, config=config)
 
     def aws(self) -> Aws:
         return Aws(self.client)

@@ -72,7 +72,8 @@ class AdvancingOperator(LoadOperator):
         context["ti"].xcom_push(LOAD_KEY, uri)
         return self._advance(context, uri, None)
 
-    def execute_complete(self, context: Context, event: str, uri: str) -> Any:
+    def execute_complete(self, context: Context, event: str, uri: str, expires: float | None = None) -> Any:
+        self._expires = expires  # the journal has it too, but it must also hold while S3 cannot be read
         return self._advance(context, uri, msgspec.json.decode(event, type=Observed))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -117,7 +118,8 @@ class AdvancingOperator(LoadOperator):
             if isinstance(step, Wait):
                 self.log.info("%s", step.reason)
                 trigger = DynamoDBBulkLoadTrigger(asdict(self.settings), msgspec.json.encode(step).decode())
-                self.defer(trigger=trigger, method_name="execute_complete", kwargs={"uri": uri})
+                kept = {"uri": uri, "expires": self._expires}
+                self.defer(trigger=trigger, method_name="execute_complete", kwargs=kept)
             for line in render(step).splitlines():
                 self.log.info("%s", line)
             return self.conclude(step)

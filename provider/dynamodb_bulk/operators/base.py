@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context, conf
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 
 from dynamodb_bulk.core import console
 from dynamodb_bulk.core.aws import AWS_ERRORS, error_code
@@ -119,7 +119,8 @@ class LoadOperator(AwsOperator):
     def pull(self, context: Context, task: Any, key: str) -> Any:
         ti = context["ti"]
         if task.is_mapped:
-            return next(filter(None, ti.xcom_pull(task_ids=task.task_id, key=key) or ()), None)
+            # Asked for one task, Airflow gives a list of values, or the value itself if only one index has left one.
+            return next(filter(None, ti.xcom_pull(task_ids=[task.task_id], key=key) or ()), None)
         index = ti.map_index if task.get_closest_mapped_task_group() else -1
         return ti.xcom_pull(task_ids=task.task_id, key=key, map_indexes=index)
 
@@ -141,12 +142,17 @@ class LoadOperator(AwsOperator):
 
     def opened(self, load: "Load") -> None:
         self.plan, self.links = load.plan, console.load_links(load.plan.table.arn, load.uri)
+        if not load.state.published:  # the report is written when the load ends
+            self.links.pop("report", None)
 
     @contextmanager
     def explained(self, context: Context) -> Iterator[None]:
         """Leave the cause of a failure for the alert, and spare the retries that cannot help."""
         try:
             yield
+        except AirflowTaskTimeout:
+            context["ti"].xcom_push(FAILURE_KEY, f"The execution_timeout of {self.task_id} ran out.")
+            raise
         except (BulkLoadError, *AWS_ERRORS) as error:
             ours = isinstance(error, BulkLoadError)
             call = getattr(error, "operation_name", "A call to AWS")

@@ -8,6 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from dynamodb_bulk.core.errors import RefusedError
 from dynamodb_bulk.links import ReportLink
+from dynamodb_bulk.operators.advancing import AdvancingOperator
 from dynamodb_bulk.operators.base import FAILURE_KEY, LoadOperator
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class ConcludingOperator(LoadOperator):
     def standing(self, context: Context) -> Standing:
         from dynamodb_bulk.core.load.receipt import receipt_of
         from dynamodb_bulk.core.reporting.text import render
+        from dynamodb_bulk.operators import abandoned
 
         tasks = self.back_to_staging()
         staging = self._state_of(context, tasks[-1]) if tasks else None
@@ -40,12 +42,19 @@ class ConcludingOperator(LoadOperator):
             load = self.open_load(context)
         except RefusedError as error:
             return Standing(None, f"Nothing was loaded. {self._failure(context, tasks) or error}")
+        # Without such a task upstream, the load may be someone else's to watch.
+        unsettled = abandoned.close(load) if any(isinstance(task, AdvancingOperator) for task in tasks) else ""
         receipt = receipt_of(load.state, load.uri)
         text = render(receipt)
         if receipt.state in ("staged", "running"):
             failure = self._failure(context, tasks) or "It failed, or was marked by hand."
-            text += f"\nThe task that was moving the load on has ended before it. {failure}"
-            text += f"\nTo continue: clear that task, or run dynamodb-bulk resume {receipt.load}"
+            lines = [
+                f"The task that was moving the load on has ended before it. {failure}",
+                unsettled,
+                text,
+                f"To continue: clear that task, or run dynamodb-bulk resume {receipt.load}",
+            ]
+            text = "\n".join(filter(None, lines))
         return Standing(receipt, text)
 
     def _failure(self, context: Context, tasks: list[Any]) -> str | None:

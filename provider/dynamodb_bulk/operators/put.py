@@ -23,6 +23,8 @@ class _Writing(AdvancingOperator):
     def conclude(self, receipt: "Receipt") -> Any:
         if receipt.state == "incomplete":
             raise IncompleteLoadError(f"{receipt.cause} {receipt.next_step}")
+        if receipt.state == "running":
+            self.log.info("The first round is over, and the resubmit task sends what is outstanding.")
         self._written = receipt.rows.written
         return receipt.as_dict()
 

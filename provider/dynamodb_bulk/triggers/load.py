@@ -34,6 +34,7 @@ class DynamoDBBulkLoadTrigger(BaseTrigger):
 
     async def on_kill(self) -> None:
         # Not in `cleanup`, which also runs when the triggerer restarts.
+        self.log.info("The task was cleared or marked, so any operation of its is cancelled.")
         await asyncio.to_thread(self._watcher().interrupt, "the task was cleared or marked")
 
     def _watcher(self) -> Watcher:
