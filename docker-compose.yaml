@@ -37,7 +37,6 @@ x-airflow: &airflow
     AIRFLOW__CORE__LOAD_EXAMPLES: "false"
     AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS: "true"
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://postgres:postgres@postgres:5432/postgres
-    AIRFLOW__LOGGING__NAMESPACE_LEVELS: botocore=WARNING # or each client adds two lines to a task's log
     # Left unset, each container would make up its own keys, and could not read what another had written.
     AIRFLOW__API__SECRET_KEY: for-development-only
     AIRFLOW__API_AUTH__JWT_SECRET: for-development-only-and-as-long-as-the-sixty-four-bytes-of-an-hs512-key

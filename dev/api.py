@@ -1,8 +1,10 @@
 """Driving a cluster through Airflow's REST API, as a person does through the UI."""
 
+import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -124,9 +126,18 @@ class Run:
         """The tasks' states, and the end of each log."""
         states = [f"{name}: {task['state']}, try {task['try_number']}" for name, task in self.tasks().items()]
         folder = self.api.cluster.home / "logs" / f"dag_id={self.dag_id}" / f"run_id={self.run_id}"
-        logs = [f"--- {log.relative_to(folder)}\n{tail(log, 8)}" for log in sorted(folder.rglob("*.log"))]
+        logs = [f"--- {log.relative_to(folder)}\n{_events(log)}" for log in sorted(folder.rglob("*.log"))]
         return "\n".join([f"=== {self.dag_id} {self.run_id}", *states, *logs])
 
     def _end(self) -> str | None:
         state = self.api.get(self.path)["state"]
         return state if state in _ENDED else None
+
+
+def _events(log: Path) -> str:
+    lines = []
+    for line in log.read_text().split("\n")[-11:-1]:  # what follows the last line break is not yet whole
+        entry = json.loads(line)
+        errors = (f"{each['exc_type']}: {each['exc_value']}" for each in entry.get("error_detail") or ())
+        lines.append(" ".join([entry.get("timestamp", "")[11:19], str(entry.get("event")), *errors]))
+    return "\n".join(lines)

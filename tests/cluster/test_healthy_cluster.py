@@ -1,0 +1,116 @@
+"""What people and other DAGs do to a load while every service is up. These tests run at the same time."""
+
+import psutil
+import pytest
+
+from tests.cluster.scene import TIDIED, TIDIED_COUNTS, UNTIDY
+from tests.world import counts
+
+
+def test_clearing_a_deferred_put_cancels_its_operation_and_the_new_try_sends_the_rest(alongside):
+    load = alongside("cleared")
+    run = load.start_held()
+
+    run.clear("put")
+
+    load.assert_loaded_once(run)
+    assert (load.statuses(), load.alerts()) == (["CANCELLED", "COMPLETED"], [])
+
+
+@pytest.mark.parametrize("state", ["failed", "success"])
+def test_marking_a_deferred_put_cancels_its_operation_and_the_run_is_red_with_an_alert(alongside, state):
+    load = alongside(f"marked_{state}")
+    run = load.start_held()
+
+    run.mark("put", state)
+
+    run.ends("failed")
+    load.wait_for_operations(["CANCELLED"], run)
+    load.assert_cancelled_midway()
+    (alert,) = load.alerts()
+    assert alert["kind"] == "incomplete"
+    assert f"dynamodb-bulk resume {run.xcom('stage')}" in alert["message"]
+    assert "report.html" not in alert["message"]  # there is none until the load has ended
+
+
+def test_a_cancel_from_outside_is_not_undone_by_a_retry_but_is_by_a_clear(alongside):
+    load = alongside("cancelled")
+    run = load.start_held()
+
+    load.emulator.client("dynamodb").cancel_bulk_operation(BulkOperationArn=load.operations()[0].arn)
+
+    run.ends("failed")
+    assert run.tasks()["put"]["try_number"] == 2  # the DAG makes the first fail in a way that is retried
+    load.assert_cancelled_midway()
+    assert ["Someone cancelled the operation" in each["message"] for each in load.alerts()] == [True]
+
+    run.clear("put")
+
+    load.assert_loaded_once(run)
+    assert (load.statuses(), len(load.alerts())) == (["CANCELLED", "COMPLETED"], 1)
+
+
+def test_an_execution_timeout_holds_after_a_deferral_although_the_loads_folder_cannot_be_read(alongside):
+    load = alongside("cut_off")
+    load.faults.next_operation(table=load.name, hold=True)
+    run = load.start()
+    run.wait_for("put", "deferred")
+
+    load.faults.fail_calls("GetObject", "ServiceUnavailable", key_contains=f"staging/{load.name}/", times=None)
+
+    run.ends("failed")
+    load.wait_for_operations(["CANCELLED"], run)
+    assert ["cannot be read" in each["message"] for each in load.alerts()] == [True]
+
+
+@pytest.mark.parametrize("name", ["one_worker", "two_workers"])
+def test_any_number_of_workers_gives_the_same_table_and_counts(alongside, name):
+    load = alongside(name)
+
+    load.assert_loaded_once(load.start(UNTIDY), TIDIED, TIDIED_COUNTS)
+
+    assert [each["kind"] for each in load.alerts()] == ["warning"]
+
+
+def test_the_alert_gives_the_cause_when_one_of_the_mapped_tasks_fails(alongside):
+    load = alongside("broken_share")
+    source = f"lake/{load.name}/1.csv"
+    for key in (f"lake/{load.name}/0.csv", source):
+        load.s3.put_object(Bucket="etl", Key=key, Body=f"pk\n{key}\n".encode())
+    load.faults.fail_calls("GetObject", "AccessDenied", key_contains=source, times=None)
+    run = load.start(files=())
+
+    run.ends("failed")
+
+    assert sorted(state for name, state in run.states().items() if "draft" in name) == ["failed", "success"]
+    assert [(each["kind"], "AccessDenied" in each["message"]) for each in load.alerts()] == [("failed", True)]
+    assert load.operations() == []
+
+
+def test_a_resubmitted_load_has_links_and_starts_the_dag_that_is_scheduled_on_its_table(alongside):
+    load = alongside("announced")
+    load.faults.next_operation(table=load.name, fail="Timeout", after=40)
+    run = load.start()
+
+    load.assert_loaded_once(run)
+
+    folder = run.xcom("stage")
+    for task in ("stage", "put", "resubmit", "finish"):
+        assert run.links(task)["DynamoDB table"].endswith("#table?name=announced")
+        assert run.links(task)["Load folder"].endswith(folder.removeprefix("s3://etl/"))
+    assert run.links("finish")["Load report"].endswith(f"{folder.removeprefix('s3://etl/')}report.html")
+    (listener,) = load.api.wait("a run on the asset", lambda: load.api.runs("listening"), run)
+    listener.ends("success")
+    event = listener.xcom("listen")
+    assert (event["load"], counts(event)) == (folder, {"read": 100, "written": 100})
+
+
+def test_every_service_listens_on_loopback_only(api):
+    family = {each.pid for process in api.cluster.processes.values() for each in process.family()}
+
+    listening = [each for each in psutil.net_connections() if each.pid in family and each.status == "LISTEN"]
+
+    assert {f"http://{each.laddr.ip}:{each.laddr.port}" for each in listening} == {
+        api.cluster.url,
+        api.cluster.emulator_url,
+    }
