@@ -185,6 +185,24 @@ def test_untyped_text_does_not_turn_live_numbers_into_strings(world):
     assert world.items() == [{"pk": "a", "total": "2", "paid": False, "zip": "02135"}]
 
 
+def test_a_header_in_another_case_does_not_rename_live_attributes(world):
+    world.put_item(pk={"S": "a"}, name={"S": "old"})
+    source = world.file("a.csv", "PK,NAME\na,new\n")
+
+    with pytest.raises(RefusedError, match="spell NAME as name"):
+        world.stage(source)
+
+    world.load(source, types={"name": "S"})
+    assert world.items() == [{"pk": "a", "name": "new"}]
+
+
+def test_a_last_row_of_totals_is_not_loaded_as_an_item(world):
+    receipt = world.load(world.file("a.csv", "pk,name,n\nTotal,,1\nb,x,2\nGrand Total:,,3\n,,\n"), max_rejects=1)
+
+    assert "row of totals" in causes(world, receipt)[4]
+    assert [item["pk"] for item in world.items()] == ["Total", "b"]
+
+
 @pytest.mark.parametrize(("mode", "replaced"), [("newer", "cd"), ("newer_or_equal", "bcd")])
 def test_only_newer_rows_replace(world, form, mode, replaced):
     for key, version in {"a": {"N": "11"}, "b": {"N": "10"}, "c": {"N": "9"}, "d": None, "e": {"S": "9"}}.items():

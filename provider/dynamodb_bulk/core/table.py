@@ -44,7 +44,7 @@ class Table(Struct, frozen=True, kw_only=True):
         types = {name: kind.upper() for name, _, kind in parts}
         if not len(types) == len(parts) <= 2 or "" in types or not set(types.values()) <= {"S", "N", "B"}:
             raise OptionError(f"A key is written as pk:S or pk:S,sk:N, with the types S, N or B; not {key!r}.")
-        return cls(name="table", key=list(types), key_types=types)
+        return cls(name="unnamed-table", key=list(types), key_types=types)
 
 
 def describe(dynamodb: Any, name: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial, reduce
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,12 @@ from pyarrow import csv as arrow_csv
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import arrays, csv_header, csv_records, text
 from dynamodb_bulk.core.sources.arrays import Positions
-from dynamodb_bulk.core.sources.base import Columns, Unreadable
+from dynamodb_bulk.core.sources.base import Columns, Problem, Unreadable
 from dynamodb_bulk.core.sources.csv_records import CR, LF, Chunk
 from dynamodb_bulk.core.sources.file import Piece, Reading
 from dynamodb_bulk.core.sources.names import fold
+
+_TOTAL = re.compile(r"\s*((grand )?totals?|totale|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
 
 
 def read(reading: Reading) -> Iterator[Piece]:
@@ -30,9 +32,15 @@ def read(reading: Reading) -> Iterator[Piece]:
     parser = _Parser(header, reading)
     rows = chain([head[header.end :]], blocks)
     del head
-    for chunk in csv_records.chunks(rows, header, reading.path):
+    for chunk, following in pairwise(chain(csv_records.chunks(rows, header, reading.path), [None])):
+        assert chunk
         size = int(chunk.ends[-1] - chunk.starts[0])
-        yield Piece(("csv", *filter(None, header.names)), size, len(chunk.lines), partial(parser.parse, chunk))
+        yield Piece(
+            ("csv", *filter(None, header.names)),
+            size,
+            len(chunk.lines),
+            partial(parser.parse, chunk, following is None),
+        )
 
 
 class _Parser:
@@ -43,7 +51,7 @@ class _Parser:
         self._separator = header.separator.encode()
         self._slots = [str(at) for at in range(len(header.names))]
 
-    def parse(self, chunk: Chunk) -> Columns:
+    def parse(self, chunk: Chunk, is_last: bool) -> Columns:
         view = np.frombuffer(chunk.data, np.uint8)
         first = view[chunk.starts]
         kept = np.flatnonzero((first != LF) & (first != CR))
@@ -71,6 +79,7 @@ class _Parser:
         return Columns(
             data=data.select(self._named).rename_columns(names),
             untyped=frozenset(names),
+            problems=_totals(data) if is_last else {},
             files=np.full(len(kept), self._file, np.int32),
             rows=chunk.lines[kept],
             unreadable=[
@@ -144,6 +153,18 @@ class _Parser:
             if all(cell == fold(name.strip('"')) for cell, name in zip(cells, header.cells, strict=True)):
                 odd[at] = "the row repeats the header"
         return odd
+
+
+def _totals(data: pa.RecordBatch) -> dict[int, Problem]:
+    """A spreadsheet's last row of sums: a label first, and nothing under the columns that cannot be added up."""
+    cells = [column[-1].as_py() for column in data.columns] if data.num_rows > 1 else []
+    if None in cells and _TOTAL.fullmatch(next(filter(None, cells), "")):
+        return {
+            data.num_rows - 1: Problem(
+                "the last row looks like a row of totals; remove it, or move it up if it is data"
+            )
+        }
+    return {}
 
 
 def _where(mask: pa.Array) -> list[int]:

@@ -69,7 +69,7 @@ def suggested_types(sample: Sequence[Specimen], untyped: Collection[str]) -> dic
 
 
 def refuse_retyping(dynamodb: Any, table: Table, sample: Sequence[Specimen], untyped: dict[str, str]) -> list[str]:
-    """Raise if untyped text would replace a live number or boolean. `untyped` maps attributes to their columns."""
+    """Raise if an untyped column would change a live attribute's type or spelling. `untyped` is by attribute."""
     try:
         pairs = _beside_live(dynamodb, table, sample[:_PROBED_KEYS]) if untyped else []
     except AWS_ERRORS as error:
@@ -85,6 +85,19 @@ def refuse_retyping(dynamodb: Any, table: Table, sample: Sequence[Specimen], unt
         for kind in ("N", "BOOL")
         if "S" in ours.get(name, ()) and kind in live.get(name, ())
     }
+    respelled = {
+        column: other
+        for ours, live in pairs
+        for other in live.keys() - ours.keys()
+        for name, column in untyped.items()
+        if name in ours and name not in live and other.casefold() == name.casefold()
+    }
+    if respelled:
+        raise RefusedError(
+            f"Items in {table.name} spell {', '.join(respelled)} as {', '.join(respelled.values())}, "
+            "and DynamoDB would "
+            "take those for other attributes; nothing was written. Name each in types, spelled as it should be stored."
+        )
     if clashes:
         flags = " ".join(f"--type '{column}={kind}'" for column, kind in clashes.items())
         raise RefusedError(
