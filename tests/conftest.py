@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import tempfile
@@ -34,6 +35,7 @@ settings.load_profile("quick")
 
 
 def pytest_unconfigure():
+    logging.raiseExceptions = False  # at exit, Airflow logs to the stream that pytest has closed
     shutil.rmtree(_HOME, ignore_errors=True)
 
 
@@ -41,3 +43,15 @@ def pytest_unconfigure():
 def world(dynamodb_emulator, tmp_path):
     """An emulator with the bucket "etl" and the table "Orders", whose key is the text `pk`."""
     return World(dynamodb_emulator, tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped, which --no-skips forbids: {report.longrepr[2]}"
+    return report

@@ -3,10 +3,10 @@ import runpy
 import pytest
 
 from dev.seed import seed
-from tests.dag_runs import airflow_database, run_dag
+from tests.dag_runs import airflow_database, dag, run_dag
 from tests.servers import postgres
 
-__all__ = ["airflow_database", "postgres", "run_dag"]
+__all__ = ["airflow_database", "dag", "postgres", "run_dag"]
 
 
 @pytest.fixture
