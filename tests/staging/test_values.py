@@ -150,6 +150,7 @@ def test_a_value_that_cannot_be_stored_rejects_its_row(convert, value, cause):
         (NOON.replace(tzinfo=UTC), "EPOCH", {"N": "1769860800"}),
         ("1970-01-01T00:00:01.5Z", "EPOCH", {"N": "1.5"}),
         ("1769860800", "EPOCH", {"N": "1769860800"}),
+        ("20260131", "EPOCH", "could be a date"),
         (1769860800000, "EPOCH", "looks like milliseconds"),
     ],
     ids=lambda each: ascii(each)[:30],

@@ -6,6 +6,7 @@ other cell here.
 
 import json
 import math
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
@@ -25,6 +26,7 @@ NULL_VALUE: Typed = {"NULL": True}
 LOOKS_LIKE_MILLISECONDS = 10**11  # as seconds, the year 5138; as milliseconds, 1973
 MAX_NAME_BYTES = 65_535
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TOO_DEEP = f"is nested deeper than the {MAX_DEPTH} levels that DynamoDB allows"
 
@@ -205,6 +207,8 @@ class Converter:
                     raise Invalid('is not a JSON array such as ["a", "b"], which is how text holds a set')
                 return self._set(_document(text), kind)
             case "EPOCH" | "TTL" if text.lstrip("-").replace(".", "", 1).isdigit() and not self.date_format:
+                if _COMPACT_DATE.fullmatch(text):
+                    raise Invalid('could be a date or epoch seconds; for a date, give date_format="%Y%m%d"')
                 return _seconds(Decimal(number(text)), kind)
         return self._from_time(spelled_time(text, self.date_format), kind)
 
