@@ -68,7 +68,7 @@ def compare(
     ).filter(~col("delete") & ~col("spare") & (col("owned") | col("fingerprint").is_not_null()))
     return Comparison(
         unchanged=rows["slot"].filter(rows["left_out"]),
-        deletes=rows.select("key").filter(rows["delete"]),
+        deletes=rows.select("key").filter(rows["delete"]).rechunk(),  # filtering can leave empty chunks
         fingerprints=fingerprints.select(*FINGERPRINTS.names(), "left_out"),
         owned_before=int(rows["owned"].sum()),
         spared=int(rows["spare"].sum()),
