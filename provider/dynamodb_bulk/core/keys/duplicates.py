@@ -26,11 +26,11 @@ class Conflicts:
         self.examples = sorted(self.examples + found, key=lambda pair: pair[1])[:EXAMPLES]
 
 
-def repeated_hashes(keys: Iterable[pl.Series], total: int) -> tuple[pl.Series, int]:
-    """The hashes that come more than once, and the number of repeats. Most loads have none, and need no closer look."""
+def repeated_hashes(parts: Iterable[pl.Series], total: int) -> tuple[pl.Series, int]:
+    """The key hashes that come more than once, and the number of repeats. Most loads have none."""
     hashes, filled = np.empty(total, np.uint64), 0
-    for each in keys:
-        hashes[filled : filled + len(each)] = each.hash().to_numpy()
+    for each in parts:
+        hashes[filled : filled + len(each)] = each.to_numpy()
         filled += len(each)
     hashes.sort()
     repeats = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).set_sorted()

@@ -1,6 +1,7 @@
 """What earlier loads did to each key, as far as the ledger and their indexes tell."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,10 +51,15 @@ class History:
             if baseline is None or (each.sequence > baseline.as_of and each.id != baseline.load)
         ]
 
-    def expected_bytes(self, rows: int) -> int:
-        """Earlier loads are taken to be as large as this one or as the baseline, whichever is larger."""
-        before = sum(each.rows for each in self.baseline.files) if self.baseline else 0
-        return _ROW_BYTES * (before + max(rows, before) * min(len(self.since), 8))
+    def expected_bytes(self, row_bytes: int) -> int:
+        """Of all that `gather` will add, given the size of one of this load's rows."""
+        baselines = self.ledger.baselines.values() if self.options.delete_missing else filter(None, [self.baseline])
+        rows = sum(file.rows for each in baselines for file in each.files)
+        for load in (*self.since, *self._latest_of_other_feeds):
+            with suppress(MissingError, RefusedError):
+                plan = read_plan(self.table_folder.at(self.table_folder.uri + load.id))
+                rows += sum(each.records for each in (*plan.objects, *plan.deletes))
+        return row_bytes * rows
 
     def gather(self, partitions: Partitions, now: float) -> None:
         """Fill the partitions' "baseline" and "touches", and find out how far they can be relied on."""
@@ -75,6 +81,11 @@ class History:
         if self.options.delete_missing:
             for frame in self._keys_of_other_feeds():
                 partitions.add("touches", frame.with_columns(dirty=False, owns=False, shares=True))
+
+    @property
+    def _latest_of_other_feeds(self) -> list[Writer]:
+        latest = {each.feed: each for each in self.ledger.loads if each.feed != self.feed}
+        return [each for each in latest.values() if self.options.delete_missing and each not in self.since]
 
     def _reason_for_full_load(self, now: float) -> str | None:
         baseline, every = self.baseline, self.options.full_every
@@ -105,15 +116,11 @@ class History:
                     yield from (frame.filter("owned") for frame in self._fingerprints(baseline))
                 except (MissingError, RefusedError):
                     self.gaps.append(f'the fingerprints of the feed "{feed}" are missing or damaged')
-        latest = {each.feed: each for each in self.ledger.loads if each.feed != self.feed}
-        for load in latest.values():
-            if load not in self.since:
-                try:
-                    yield from (
-                        frame for frame, written in touched_keys(self.table_folder, load.id, self.table.id) if written
-                    )
-                except (MissingError, RefusedError):
-                    continue  # expired by a lifecycle rule; an earlier run of this feed has seen it
+        for load in self._latest_of_other_feeds:
+            with suppress(MissingError, RefusedError):  # expired by a lifecycle rule, after an earlier run has seen it
+                yield from (
+                    frame for frame, written in touched_keys(self.table_folder, load.id, self.table.id) if written
+                )
 
 
 def touched_keys(table_folder: S3Folder, load: str, table_id: str) -> Iterator[tuple[pl.DataFrame, bool]]:

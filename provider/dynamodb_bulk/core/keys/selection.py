@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,10 @@ from dynamodb_bulk.core.keys.history import FINGERPRINTS, TOUCHES, History
 from dynamodb_bulk.core.keys.partitions import Partitions, frames, to_arrow
 from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.storage import Folder, LocalFolder
+from dynamodb_bulk.core.threads import cpu_threads, in_threads
 
 _HASHES_IN_MEMORY = 40_000_000
+_TYPICAL_ROW_BYTES = 80
 _EMPTY_ROWS = pl.Schema({"key": pl.Binary, "hash": pl.Binary, "slot": pl.Int64})
 
 
@@ -69,15 +73,15 @@ def select(
     selection = Selection(np.zeros(total // 8 + 1, np.uint8))
     rows = _rows(indexes, parts)
     if snapshot is None and total <= _HASHES_IN_MEMORY:
-        keys = (batch.select(["key"]) for part in parts for batch in read_batches(indexes, part.name, rows=part.rows))
-        repeated, surplus = duplicates.repeated_hashes((frame["key"] for frame in frames(keys)), total)
+        hashes = in_threads(partial(_key_hashes, indexes), parts, cpu_threads())
+        repeated, surplus = duplicates.repeated_hashes(chain.from_iterable(hashes), total)
         if repeated.is_empty():
             return selection
         rows = (frame.filter(pl.col("key").hash().is_in(repeated.implode())) for frame in rows)
         size = size * (len(repeated) + surplus) // total
 
     first = next(rows, pl.DataFrame(schema=_EMPTY_ROWS))
-    size += snapshot.history.expected_bytes(total) if snapshot else 0
+    size += snapshot.history.expected_bytes(size // total if total else _TYPICAL_ROW_BYTES) if snapshot else 0
     partitions = Partitions(
         spill / "partitions", size, {"rows": first.schema, "baseline": FINGERPRINTS, "touches": TOUCHES}
     )
@@ -122,6 +126,11 @@ def _compare(
     if found.deletes.height:
         selection.delete_count += found.deletes.height
         selection.deletes.append(write_table(spill, f"deletes/{name}", to_arrow(found.deletes)).name)
+
+
+def _key_hashes(indexes: Folder, part: Part) -> list[pl.Series]:
+    keys = (batch.select(["key"]) for batch in read_batches(indexes, part.name, rows=part.rows))
+    return [frame["key"].hash() for frame in frames(keys)]
 
 
 def _rows(indexes: Folder, parts: Sequence[Part]) -> Iterator[pl.DataFrame]:

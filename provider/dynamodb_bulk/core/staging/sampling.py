@@ -32,7 +32,7 @@ class Sampler:
         lengths = texts.lengths(lines)
         weights = np.maximum(lengths - UNIT_BYTES, 0) + _SHORT_LINE_WEIGHT
         priorities = weights / (
-            1 - np.random.default_rng([int(lengths.sum()), index["row"][0].as_py()]).random(len(lines))
+            1 - np.random.default_rng([int(lengths.sum()), *index["row"][:1].to_pylist()]).random(len(lines))
         )
         best = np.flatnonzero(priorities > self._threshold)
         best = best[np.argsort(-priorities[best])]
