@@ -36,7 +36,7 @@ def test_ten_backfill_runs_queue_without_workers_behind_a_manual_run_and_the_new
 
     assert (load.statuses(), load.alerts()) == (["COMPLETED"] * 11, [])
     order = [int(each.items[0]["n"]["N"]) for each in load.operations()]
-    assert order[1] == MANUAL
+    assert order[1:] == [MANUAL, *(10 * day for day in DAYS if 10 * day != order[0])]
     assert load.items() == [*(snapshot(version)[1] for version in sorted(order)), {"pk": "shared", "n": 100}]
     versions = [int(each.item["n"]["N"]) for each in load.emulator.writes(load.name) if each.key == ("shared",)]
     assert versions == sorted(versions)

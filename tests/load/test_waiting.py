@@ -85,6 +85,17 @@ def test_scheduled_runs_go_before_backfills_and_each_kind_by_date(world, taken_b
     assert [int(each.item["n"]["N"]) for each in world.emulator.writes(TABLE)][-5:] == [8, 9, 1, 2, 3]
 
 
+def test_a_load_that_queues_during_anothers_start_keeps_its_place(world):
+    first = world.stage(rows(1), logical_date=day(5))
+    world.faults.fail_calls("StartBulkPutItems")
+    world.advance(first)
+    (_, _, earlier), (_, _, later) = queued(world, (1, False), (9, False))
+
+    world.run(first)
+
+    assert (is_over(world, earlier), is_over(world, later)) == (True, False)
+
+
 def test_a_waiter_that_never_comes_back_is_passed_over(world):
     first, _ = held(world, rows(3, 100))
     _, (uri, _, wait) = queued(world, (1, False), (2, False))

@@ -72,9 +72,9 @@ class AdvancingOperator(LoadOperator):
         context["ti"].xcom_push(LOAD_KEY, uri)
         return self._advance(context, uri, None)
 
-    def execute_complete(self, context: Context, event: str, uri: str, expires: float | None = None) -> Any:
+    def execute_complete(self, context: Context, event: str, expires: float | None = None) -> Any:
         self._expires = expires  # the journal has it too, but it must also hold while S3 cannot be read
-        return self._advance(context, uri, msgspec.json.decode(event, type=Observed))
+        return self._advance(context, self.pull(context, self, LOAD_KEY), msgspec.json.decode(event, type=Observed))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         uri = self.pull(context, self, LOAD_KEY) if next_method == "__fail__" else None
@@ -118,8 +118,8 @@ class AdvancingOperator(LoadOperator):
             if isinstance(step, Wait):
                 self.log.info("%s", step.reason)
                 trigger = DynamoDBBulkLoadTrigger(asdict(self.settings), msgspec.json.encode(step).decode())
-                kept = {"uri": uri, "expires": self._expires}
-                self.defer(trigger=trigger, method_name="execute_complete", kwargs=kept)
+                # Nothing that is needed goes in `kwargs`, which `dag.test()` drops on Airflow 3.3.
+                self.defer(trigger=trigger, method_name="execute_complete", kwargs={"expires": self._expires})
             for line in render(step).splitlines():
                 self.log.info("%s", line)
             return self.conclude(step)

@@ -34,6 +34,7 @@ class Turn(Struct):
     at: float
     patience: float  # how long others wait for the load to come back, once its operation has ended
     arn: str | None = None
+    overtaken: list[str] = []  # waiters that were ahead in the queue, and did not come in time
 
 
 class Waiter(Struct):

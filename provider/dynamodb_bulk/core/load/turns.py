@@ -42,11 +42,13 @@ def obstacle(ledger: Ledger, me: Waiter, aws: Aws, busy_until: float = 0) -> str
 
 def take(ledger: Ledger, me: Waiter, plan: Plan, token: str, now: float) -> None:
     """`token` is empty for the direct engine."""
-    if ledger.turn is None or ledger.turn.load != me.load:
-        enqueue(ledger, me)
-    ledger.turn = Turn(me.load, token, now, me.patience)
+    if ledger.turn and ledger.turn.load == me.load:
+        overtaken = ledger.turn.overtaken
+    else:
+        overtaken = [each.load for each in ledger.queue if _rank(each) < _rank(me)]
+    ledger.turn = Turn(me.load, token, now, me.patience, overtaken=overtaken)
     if not token:
-        _pass_over(ledger, me.load)
+        _pass_over(ledger, ledger.turn)
     ledger.sequence += 1
     ledger.loads = [each for each in ledger.loads if each.id != me.load]
     ledger.loads.append(Writer(plan.id, plan.feed, plan.place, plan.replaces, ledger.sequence))
@@ -79,7 +81,7 @@ def note_start(table_folder: S3Folder, token: str, arn: str) -> None:
     def change(ledger: Ledger) -> None:
         if ledger.turn and ledger.turn.token == token:
             ledger.turn.arn = arn
-            _pass_over(ledger, ledger.turn.load)
+            _pass_over(ledger, ledger.turn)
 
     change_ledger(table_folder, change)
 
@@ -104,11 +106,10 @@ def unsettled_start(table_folder: S3Folder, load: str, aws: Aws) -> str | None:
     return found.arn if found else None
 
 
-def _pass_over(ledger: Ledger, load: str) -> None:
+def _pass_over(ledger: Ledger, turn: Turn) -> None:
     """Only once the load really has the table: while the service turns starts away, those ahead are not late."""
-    loads = [each.load for each in ledger.queue]
-    if load in loads:
-        del ledger.queue[: loads.index(load) + 1]
+    ledger.queue = [each for each in ledger.queue if each.load not in (turn.load, *turn.overtaken)]
+    turn.overtaken = []
 
 
 def _rank(waiter: Waiter) -> tuple[bool, tuple[str, str], str]:
