@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xxhash
 from botocore.exceptions import ClientError
@@ -28,6 +29,27 @@ def test_a_sorted_source_becomes_many_similar_objects_that_are_not_sorted(stage)
     keys = [int(json.loads(line)["Item"]["pk"]["N"]) for line in objects[0]]
     assert 0.4 < np.mean([first < second for first, second in pairwise(keys)]) < 0.6
     assert np.mean([first == second for first, second in pairwise(keys)]) < 0.01
+
+
+def test_repetitive_parquet_text_gives_the_same_records_as_any_other(stage, tmp_path):
+    words = ['q"', None, "é", "", "1.50"]
+    source = [
+        {
+            "pk": f"k{n}",
+            "w": (w := words[n % 5]),
+            "l": [w] * (n % 3),
+            "s": {"w": w},
+            "m": [("k", w)],
+            "n": "1.50",
+            "b": b"\xff",
+        }
+        for n in range(12_000)
+    ]
+    schema = pa.Table.from_pylist([{**row, "m": None} for row in source]).schema
+    table = pa.Table.from_pylist(source, schema.set(4, pa.field("m", pa.map_(pa.string(), pa.string()))))
+    pq.write_table(table, tmp_path / "a.parquet")
+
+    assert stage(str(tmp_path / "a.parquet"), types={"n": "N"}).lines == stage(table, types={"n": "N"}).lines
 
 
 def test_a_full_object_is_followed_by_another(stage, monkeypatch):

@@ -13,9 +13,9 @@ NETWORK_THREADS = 8  # within botocore's default pool of ten connections
 
 
 def cpu_threads() -> int:
-    """Each one holds a batch in memory, and past six they mostly wait for each other."""
+    """Each one holds a batch in memory, and more than four would take staging past 1 GB."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 6)
+    return min(cores, 4)
 
 
 def in_threads(

@@ -49,8 +49,14 @@ def _batch(
 
 def _is_ascii(column: pa.Array) -> bool:
     """A short cut for the common case; false also where it is not known."""
+    if pa.types.is_struct(column.type):
+        return all(_is_ascii(column.field(at)) for at in range(column.type.num_fields))
+    if pa.types.is_dictionary(column.type):
+        return _is_ascii(column.dictionary)
+    if pa.types.is_list(column.type):
+        return _is_ascii(column.flatten())
     if column.type != pa.string():
-        return False
+        return bool(pa.types.is_primitive(column.type))
     _, offsets, characters = column.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[column.offset, column.offset + len(column)]]
     return bool(start == end or np.frombuffer(characters, np.uint8)[start:end].max() < 128)

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-BATCH_BYTES = 4 << 20  # of decoded source data; a batch grows about threefold as DynamoDB JSON
+BATCH_BYTES = 7 << 20  # of decoded source data; a batch grows about threefold as DynamoDB JSON
 BATCH_ROWS = 32_768
 RECORD_BYTES = 16 << 20  # the longest line or record of text
 

@@ -17,6 +17,7 @@ from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
 from dynamodb_bulk.core.sources.file import Piece, Reading
 
 _READ_BYTES = 64 << 20  # the most that one read may grow to, if every row held its column's longest value
+_LARGE_GROUP = 10_000  # rows
 _BUFFER_BYTES = 32 << 20  # of the file, over all columns
 
 
@@ -121,7 +122,20 @@ class _File:
             else:
                 buffer = max(64 << 10, _BUFFER_BYTES // group.num_columns)
         again = partial(_open, self._source, metadata=self.footer, buffer_size=buffer)
-        return [again() if buffer else self._reader, *map(again, ("ms", "ns") if self._int96 else ())]
+        repetitive = self._repetitive(group)
+        reader = again(read_dictionary=repetitive) if buffer or repetitive else self._reader
+        return [reader, *map(again, ("ms", "ns") if self._int96 else ())]
+
+    def _repetitive(self, group: pq.RowGroupMetaData) -> list[int]:
+        """Text columns with so few distinct values that it pays to encode each of them once. Map keys are sorted."""
+        chunks = {at: group.column(at) for at in self._texts} if group.num_rows >= _LARGE_GROUP else {}
+        return [
+            at
+            for at, chunk in chunks.items()
+            if chunk.has_dictionary_page
+            and chunk.total_uncompressed_size < 3 * chunk.num_values
+            and not chunk.path_in_schema.endswith(".key")
+        ]
 
     def _steps(self, group: pq.RowGroupMetaData) -> tuple[int, int]:
         """How many rows to read first, and the most to read at once. Stored sizes hide what repeats will grow to."""

@@ -50,7 +50,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
             unseen.difference_update(
                 [name for name in unseen.copy() if batch.finished or any(name in row for row in batch.data)]
             )
-        files.update(np.unique(batch.files).tolist(), (each.file for each in batch.unreadable))
+        files.update(np.flatnonzero(np.bincount(batch.files)).tolist(), (each.file for each in batch.unreadable))
         schemas.add(isinstance(batch, Columns))
         try:
             for frame in framer.frames(batch):

@@ -105,10 +105,9 @@ def _shortcut(arrays: dict[str, pa.Array | None], rows: int, rule: Rule, shape: 
     if rule.column is None:
         constant = shape.value(rule, {})
         return Text([to_json(constant) if constant else pa.nulls(rows, pa.binary())])
-    array = simplified(arrays[rule.column])
     if rule.lifetime is None:
-        return columns.encode(array, rule.type, converter)
-    if start := leaves.seconds(array):
+        return columns.encode(arrays[rule.column], rule.type, converter)
+    if start := leaves.seconds(simplified(arrays[rule.column])):
         text = columns.encode(pc.add(start[0], int(rule.lifetime.total_seconds())), "TTL", converter)
         return Text(text.pieces, texts.either(text.odd, start[1]))
     return columns.all_odd(rows)

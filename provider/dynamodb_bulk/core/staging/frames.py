@@ -136,11 +136,11 @@ class Framer:
 
 def _hashes(lines: pa.Array) -> pa.Array:
     # Python makes an object of each line. Read from a stretch that fits the cache, each reuses the last one's memory.
-    step = max(1, _CACHE_BYTES * len(lines) // (len(texts.content(lines)) + 1))
-    stretches = (lines[start : start + step] for start in range(0, len(lines), step))
-    digests = [
-        items.hashes(map(io.BytesIO(texts.content(each).data).read, texts.lengths(each).tolist())) for each in stretches
-    ]
+    data, sizes = texts.content(lines).data, texts.lengths(lines).tolist()
+    step, start, digests = max(1, _CACHE_BYTES * len(sizes) // (len(data) + 1)), 0, []
+    for first in range(0, len(sizes), step):
+        stretch = sizes[first : first + step]
+        digests.append(items.hashes(map(io.BytesIO(data[start : (start := start + sum(stretch))]).read, stretch)))
     return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(b"".join(digests))])
 
 

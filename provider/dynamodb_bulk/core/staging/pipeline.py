@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,7 +25,7 @@ from dynamodb_bulk.core.s3 import Access, S3Folder
 from dynamodb_bulk.core.service.preflight import refuse_hopeless
 from dynamodb_bulk.core.sources.base import Source
 from dynamodb_bulk.core.spill import spill_folder
-from dynamodb_bulk.core.staging import deciding, drafting, inspection, sealing, settling
+from dynamodb_bulk.core.staging import drafting, inspection, sealing, settling
 from dynamodb_bulk.core.staging.estimate import Specimen
 from dynamodb_bulk.core.staging.job import VERSION, Decision, Input, Job, Settled, Share
 from dynamodb_bulk.core.staging.shape import Shape
@@ -95,7 +97,10 @@ class Steps:
         return cls(aws, job, Shape(job.table, options), folder, work)
 
     def run_all(self, source: Source, spill: Path) -> tuple[Plan, list[Specimen]]:
-        self.draft(0, source)
+        # Drafting leaves enough gaps to import Polars in, which would otherwise leave all cores but one idle.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(import_module, "polars")
+            self.draft(0, source)
         self.decide(spill)
         self.settle(0)
         return self.seal()
@@ -106,6 +111,8 @@ class Steps:
         self.save(f"share-{number}", share)
 
     def decide(self, spill: Path) -> None:
+        from dynamodb_bulk.core.staging import deciding  # only this step needs Polars
+
         decision = deciding.decide(self.job, self.shares(), self.shape, self.folder, self.work, spill, kept=self._kept)
         self.save("decision", decision)
 

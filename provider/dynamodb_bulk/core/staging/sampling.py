@@ -35,11 +35,15 @@ class Sampler:
             1 - np.random.default_rng([int(lengths.sum()), *index["row"][:1].to_pylist()]).random(len(lines))
         )
         best = np.flatnonzero(priorities > self._threshold)
+        if len(best) > (most := self._budget // _FOR_A_RECORD + 2):
+            best = best[np.argpartition(-priorities[best], most)[:most]]
         best = best[np.argsort(-priorities[best])]
         least_costs = _FOR_A_RECORD + lengths[best] // _BYTES_FOR_A_VALUE
         best = best[: np.searchsorted(np.cumsum(least_costs), self._budget, "right") + 2]
-        chosen = [each.take(best).to_pylist() for each in (lines, index["file"], index["row"])]
-        costs = [int(cost) + line.count(b"{") for cost, line in zip(least_costs, chosen[0], strict=False)]
+        chosen = [lines.take(best).to_pylist(), *(index[name].to_numpy()[best].tolist() for name in ("file", "row"))]
+        costs = [
+            cost + line.count(b"{") for cost, line in zip(least_costs[: len(best)].tolist(), chosen[0], strict=False)
+        ]
         self._kept += zip(priorities[best].tolist(), weights[best].tolist(), costs, *chosen, strict=True)
         self._kept.sort(reverse=True)
         # The first that does not fit sets the threshold. Keeping it too would favour costly records.

@@ -21,6 +21,10 @@ _ISO_SLICES = {"%Y": (0, 4), "%m": (5, 7), "%d": (8, 10), "%H": (11, 13), "%M": 
 
 def encode(array: pa.Array, wanted: str | None, converter: Converter, depth: int = 1) -> Text:
     """Each cell as a typed value such as {"N":"1"}."""
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) < len(array):
+        distinct = encode(array.dictionary, wanted, converter, depth)
+        if distinct.odd is None:
+            return Text([distinct.joined(len(array.dictionary)).take(array.indices)])
     array = simplified(array)
     kind = array.type
     if array.null_count == len(array):
