@@ -3,10 +3,12 @@
 import gzip
 import hashlib
 import json
+import logging
 import os
 import tempfile
 from base64 import b64encode
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from pathlib import Path
 
 import psycopg
@@ -36,10 +38,12 @@ def other_sources(folder: Path, scale: float) -> None:
     from dev import servers
     from dynamodb_bulk import DatabricksVolumeHook
 
+    logging.disable(logging.INFO)  # importing Airflow has turned the log on
     rows = int(300_000 * scale)
     print_row("Source", "Rows", "Rows/s", "x boto3", header=True)
     parquet = data.standard(folder, rows)
     table = pq.read_table(parquet)
+    import_module("polars")
     _compare("Arrow stream", rows, table, lambda: with_boto3.from_arrow(table.to_batches(2000)))
     dicts = list(with_boto3.from_arrow(table.to_batches()))
     _compare("Dicts", rows, lambda: dicts, lambda: dicts)

@@ -77,12 +77,12 @@ def compare(shape: Shape, folder: Path, scale: float) -> dict[str, float]:
     ours = into_folder(lambda out: stage_command(source, out, *shape.flags), max(2, times))
     assert json.loads(ours.output)["rows"]["read"] == rows
     rates = {"dynamodb-bulk": rows / ours.seconds}
-    for name in ("boto3", "DuckDB", "Polars")[: 3 if shape.columnar else 1]:
-        script = RIVALS / f"with_{name.lower()}.py"
-        rival = into_folder(
-            lambda out, script=script: [sys.executable, script, source, out, limit], 1 if name == "boto3" else times
-        )
-        rates[name] = (limit if name == "boto3" else rows) / rival.seconds
+    seconds = _rival("boto3", source, limit)
+    if limit < rows:  # its start-up is paid once, and the rest grows with the rows
+        start = _rival("boto3", source, 1)
+        seconds = start + (seconds - start) * rows / limit
+    rates["boto3"] = rows / seconds
+    rates |= {name: rows / _rival(name, source, rows, times) for name in ("DuckDB", "Polars") if shape.columnar}
     ratios = [
         f"{rows / ours.seconds / rates[name]:.{1 + (name != 'boto3')}f}" if name in rates else ""
         for name in ("boto3", "DuckDB", "Polars")
@@ -108,6 +108,12 @@ def compare(shape: Shape, folder: Path, scale: float) -> dict[str, float]:
             "",
         )
     return rates
+
+
+def _rival(name: str, source: Path, rows: int, times: int = 1) -> float:
+    return into_folder(
+        lambda out: [sys.executable, RIVALS / f"with_{name.lower()}.py", source, out, rows], times
+    ).seconds
 
 
 def _compression_seconds(source: Path, folder: Path, shape: Shape) -> float:

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -40,7 +42,7 @@ if __name__ == "__main__":
     small.test()  # Airflow's own first-run costs
     runs = [small.test(), large.test()]
     assert all(each.state == "success" for each in runs)
-    print(*((each.end_date - each.start_date).total_seconds() for each in runs))
+    print("SECONDS", *((each.end_date - each.start_date).total_seconds() for each in runs))
 """
 
 
@@ -74,13 +76,11 @@ def waits(folder: Path, scale: float) -> None:
 
 
 def _dag_runs(small: Path, large: Path) -> list[float]:
-    import os
-
     path = Path(os.environ["AIRFLOW_HOME"]) / "dags/timed.py"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(_DAG.format(small=str(small), large=str(large)))
     run(COMMAND.with_name("airflow"), "db", "migrate")
-    return [float(each) for each in run(sys.executable, path).output.splitlines()[-1].split()]
+    return [float(each) for each in re.findall(r"SECONDS (\S+) (\S+)", run(sys.executable, path).output)[0]]
 
 
 def _reconciling(folder: Path, count: int, seconds: dict[str, float]) -> None:

@@ -151,7 +151,7 @@ class Histories(RuleBasedStateMachine):
     @rule(which=WHICH, trouble=TROUBLE, release=one_of(False, True), seconds=one_of(0, 0, 0, 45, 400, 400, *LONG_TIMES))
     def run(self, which, trouble, release, seconds):
         task = self._task(which)
-        if release:
+        if release or seconds == max(LONG_TIMES):  # nothing is still being cancelled when the service forgets it
             self.world.faults.release()
             self.world.faults.index_building(TABLE, False)
             self.emulator.wait_idle()
