@@ -43,10 +43,13 @@ with DAG(
     stores = {
         "table_name": "Stores",
         "staging": "{{ params.staging }}",
-        "types": {"area": "N"},
         "if_item_exists": "replace",
     }
     first = DynamoDBBulkLoad(
-        group_id="stores", source="s3://lake/stores/stores.csv", max_rejects="{{ params.max_rejects }}", **stores
+        group_id="stores",
+        source="s3://lake/stores/stores.csv",
+        types={"area": "N"},
+        max_rejects="{{ params.max_rejects }}",
+        **stores,
     )
     DynamoDBBulkLoad(group_id="repair", source=mend(first.finish.output), **stores)

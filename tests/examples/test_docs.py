@@ -29,7 +29,7 @@ LOADS = {name: code for name, code in blocks("python").items() if "table_name=" 
 COMMANDS = {
     name: code
     for name, code in blocks("console", "sh").items()
-    if re.search(r"dynamodb-bulk (check|load|policy)", code)
+    if re.search(r"dynamodb-bulk (check|load|policy) (?!fixed/)", code)
 }
 
 

@@ -244,7 +244,7 @@ def test_a_key_that_another_feed_has_loaded_too_is_spared(world, first, theirs):
     receipt = world.load(A[:8], **MIRROR)
 
     assert world.items() == A[:8] + A[9:]
-    assert "another feed has loaded them too: 1 key" in receipt.notes[0]
+    assert 'another feed ("other") has loaded them too: 1 key' in receipt.warnings[0]
 
 
 def test_more_deletes_than_a_tenth_are_refused_by_default(world):

@@ -11,7 +11,7 @@ import pytest
 import xxhash
 from botocore.exceptions import ClientError
 
-from dynamodb_bulk.core.errors import RefusedError
+from dynamodb_bulk.core.errors import InvalidRowsError, RefusedError
 from dynamodb_bulk.core.spill import spill_folder
 from dynamodb_bulk.core.staging import writer
 from tests.world import STAGING, counts, rows
@@ -192,6 +192,17 @@ def test_staging_warns_where_a_rate_cap_would_end_in_timeout():
     assert cautions(found, Table.from_key("pk:S"), Options(max_write_units=1100), 1) == []
 
 
+def test_a_repair_makes_its_items_as_its_origin_did_also_after_a_failed_staging(stage, tmp_path):
+    options = {"rename": {"Id": "pk"}, "types": {"n": "N", "at": "TIMESTAMP"}, "date_format": "%m/%d/%Y"}
+    options |= {"attributes": {"tag": "#{Id}", "blob": b"\xff", "half": 0.5}}
+    with pytest.raises(InvalidRowsError):
+        stage([{"Id": "a", "n": "n/a", "at": "2/5/2026"}], **options)
+    (rejects,) = tmp_path.rglob("*.rejects.jsonl")
+    rejects.write_text(rejects.read_text().replace("n/a", "12.00"))
+
+    assert stage(str(rejects)).lines == stage([{"Id": "a", "n": "12", "at": "2/5/2026"}], **options).lines
+
+
 def test_rejects_load_again_with_every_value_intact(stage):
     from datetime import UTC, date, datetime
     from decimal import Decimal
@@ -206,7 +217,7 @@ def test_rejects_load_again_with_every_value_intact(stage):
     row |= {"exact": Decimal("0.1000000000000000055"), "code": "n/a", "nan": [float("nan")]}
     failed = stage([row], types={"code": "N"}, max_rejects=1)
 
-    repaired = stage(str(failed.folder / "rejects"))
+    repaired = stage(str(failed.folder / "rejects"), types={"code": "S"})
 
     assert repaired.lines == stage([row]).lines
     assert repaired.plan.place == failed.plan.place

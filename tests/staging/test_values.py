@@ -1,11 +1,14 @@
 """The value rules, through both encoders."""
 
 import math
+import subprocess
+import sys
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -115,6 +118,7 @@ def test_a_value_that_cannot_be_stored_rejects_its_row(convert, value, cause):
         ("12,34,5", "N", "not a number"),
         ("1_000", "N", "not a number"),
         ("NaN", "N", "not a number"),
+        ("$1.50", "N", "currency sign"),
         ("-", "N", "not a number"),
         (" ", "N", None),
         (True, "N", "cannot become N"),
@@ -168,9 +172,50 @@ def test_options_settle_ambiguous_spellings(convert):
     assert convert("01/02/2026", "TIMESTAMP", date_format="%d/%m/%Y") == {"S": "2026-02-01T00:00:00.000000"}
 
 
-def test_a_point_beside_decimal_commas_is_not_guessed(stage):
-    with pytest.raises(SourceError, match="decimal_separator"):
-        stage(pa.table({"pk": ["a", "b"], "v": ["1,5", "1.234"]}), types={"v": "N"})
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,5", "1.234"], None),
+        (["1,23", "1,234.50"], None),
+        (["1,23", "7.25"], None),
+        (["1.234", "12"], None),
+        (["1.234", "0.5"], [Decimal("1.234"), 0.5]),
+        (["1.234,5", "0,5"], [1234.5, 0.5]),
+    ],
+)
+def test_the_cells_of_a_semicolon_file_must_agree_on_their_decimals(stage, tmp_path, cells, expected):
+    (path := tmp_path / "a.csv").write_text(f"pk;v\na;{cells[0]}\nb;{cells[1]}\n")
+    if expected:
+        assert [row["v"] for row in stage(str(path), types={"v": "N"}).rows] == expected
+    else:
+        with pytest.raises(SourceError, match="decimal_separator"):
+            stage(str(path), types={"v": "N"})
+
+
+def test_parquet_from_pandas_keeps_a_named_index_and_drops_an_unnamed_one(stage, tmp_path):
+    frame = pd.DataFrame({"pk": ["a", "b", "c"]}, index=pd.RangeIndex(2024, 2030, 2, name="year"))
+    frame.to_parquet(tmp_path / "named.parquet", row_group_size=2)
+    frame.reset_index(drop=True).iloc[[2, 0, 1]].to_parquet(tmp_path / "unnamed.parquet")
+
+    assert [row["year"] for row in stage(str(tmp_path / "named.parquet")).rows] == [2024, 2026, 2028]
+    assert stage(str(tmp_path / "unnamed.parquet")).rows == [{"pk": "a"}, {"pk": "b"}, {"pk": "c"}]
+
+
+def test_a_pandas_period_is_not_loaded_as_its_ordinal_with_or_without_pandas(stage, tmp_path):
+    pd.DataFrame({"pk": ["a"], "month": pd.period_range("2026-01", periods=1, freq="M")}).to_parquet(
+        path := tmp_path / "a.parquet"
+    )
+
+    command = subprocess.run(
+        [sys.executable, "-m", "dynamodb_bulk.cli", "check", path, "--key=pk:S"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    assert "pandas period" in stage(str(path), max_rejects=1).rejects[0]["cause"]
+    assert "pandas period" in command.stderr
+    assert "As a flag: --max-rejects" in command.stderr
 
 
 def test_nulls_can_be_kept(convert):
@@ -220,6 +265,21 @@ def test_columns_choose_and_rename_and_templates_see_all_columns(shaped):
         {"pk": "CUST#7", "sk": "00000042#2026-01", "count": 42, "copy": 42, **same},
         {"pk": "CUST#8", "sk": "-0000003#2026-01", "count": -3, "copy": -3, "y": '<q">', **same},
     ]
+
+
+@pytest.mark.parametrize("more", [{}, {"\t": 1}], ids=["regular", "irregular"])
+def test_rename_keeps_the_other_columns(shaped, more):
+    assert shaped([{"Id": 7, "a": 1, "b": 2, "c": 3, **more}], rename={"Id": "pk", "a": "b", "b": "a"}).rows == [
+        {"pk": "7", "a": 2, "b": 1, "c": 3, **more}
+    ]
+
+
+def test_columns_that_are_left_out_are_named(stage):
+    staged = stage(
+        pa.table({"Id": ["a"], "total": [1], "city": ["x"]}), columns={"Id": "pk"}, attributes={"t": "{city}"}
+    )
+
+    assert staged.plan.notes == ['Not loaded, since the options leave out or replace them: the columns "total".']
 
 
 def test_templates_format_text_cells_and_never_evaluate_anything(shaped):

@@ -15,6 +15,7 @@ from dynamodb_bulk.core.options import FORMATS, PUT_OPTIONS, TYPES, Options
 _REPEATED = {
     "types": ("--type", "COLUMN=TYPE"),
     "columns": ("--column", "COLUMN[=NAME]"),
+    "rename": ("--rename", "COLUMN=NAME"),
     "attributes": ("--attribute", "NAME=TEMPLATE"),
     "prices": ("--price", "KIND=DOLLARS"),
     "ignore_changes": ("--ignore-changes", "NAME"),
@@ -138,15 +139,17 @@ def _checked(convert: Callable[[Any], Any]) -> Callable[[str], Any]:
     return checked
 
 
+def flag_of(option: str) -> str:
+    return _REPEATED[option][0] if option in _REPEATED else "--" + option.replace("_", "-")
+
+
 def _add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
     groups = {step: parser.add_argument_group(title) for step, title in _TITLES.items()}
     for option in (each for each in fields(Options) if each.name in names):
         help, default = option.metadata["help"], option.default
-        flag = "--" + option.name.replace("_", "-")
         details: dict[str, Any] = {"metavar": _METAVARS.get(option.name, option.name.rpartition("_")[2].upper())}
         if option.name in _REPEATED:
-            flag, metavar = _REPEATED[option.name]
-            details = {"action": "append", "metavar": metavar}
+            details = {"action": "append", "metavar": _REPEATED[option.name][1]}
             help += f": {', '.join(TYPES)}" * (option.name == "types") + " (repeatable)"
         elif default is False:
             details = {"action": "store_true"}
@@ -157,7 +160,9 @@ def _add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> Non
                 f" (default: {wording.span(default.total_seconds()) if isinstance(default, timedelta) else default})"
             )
         group = groups[option.metadata["step"]]
-        group.add_argument(flag, dest=option.name, default=argparse.SUPPRESS, help=help.replace("%", "%%"), **details)
+        group.add_argument(
+            flag_of(option.name), dest=option.name, default=argparse.SUPPRESS, help=help.replace("%", "%%"), **details
+        )
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:

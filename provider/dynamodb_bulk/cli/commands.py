@@ -6,6 +6,7 @@ Imports stand inside the functions, so that each command starts as fast as it ca
 import logging
 import secrets
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,8 @@ import msgspec
 from dynamodb_bulk.cli.connecting import Connection, connect, default_region, files
 from dynamodb_bulk.cli.terminal import Screen
 from dynamodb_bulk.core import wording
-from dynamodb_bulk.core.aws import Aws
-from dynamodb_bulk.core.errors import OptionError, RefusedError
+from dynamodb_bulk.core.aws import AWS_ERRORS, Aws
+from dynamodb_bulk.core.errors import BulkLoadError, OptionError, RefusedError
 from dynamodb_bulk.core.formats.plan import Plan, read_plan
 from dynamodb_bulk.core.load.folder import Load
 from dynamodb_bulk.core.load.receipt import Receipt, receipt_of
@@ -228,6 +229,8 @@ def _state(arguments: Namespace) -> tuple[State, str, Load | None]:
     """Also of a load that was staged into a local folder, which has nothing but its plan."""
     if "://" not in arguments.load:
         folder = LocalFolder(arguments.load)
+        if not folder.path.is_dir():
+            raise RefusedError(f"There is no folder {arguments.load}. Give a load as s3://..., as `list` shows it.")
         return State(read_plan(folder)), folder.uri, None
     load = _read(arguments)
     return load.state, load.uri, load
@@ -235,6 +238,7 @@ def _state(arguments: Namespace) -> tuple[State, str, Load | None]:
 
 def _run(aws: Aws, uri: str, given: Given, screen: Screen, *, resumes: bool) -> Receipt:
     from dynamodb_bulk.core.load.advance import Caller, run_to_end
+    from dynamodb_bulk.core.load.turns import give_way
 
     options = Options.of(given, partial=True).plain(also=given)
     caller = Caller(
@@ -244,6 +248,9 @@ def _run(aws: Aws, uri: str, given: Given, screen: Screen, *, resumes: bool) -> 
     try:
         return run_to_end(aws, uri, caller)
     except BaseException:
+        with suppress(*AWS_ERRORS, BulkLoadError):  # so that the next load waits for the operation only
+            load = Load.open(aws, uri)
+            give_way(load.folder.parent, load.plan.id, load.state.active.arn if load.state.active else None)
         log.info("The load has not ended, and an operation that has started runs on. Resume or cancel it:")
         log.info("  dynamodb-bulk resume %s", uri)
         raise

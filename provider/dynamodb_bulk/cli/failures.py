@@ -1,8 +1,13 @@
-"""AWS's errors, in words that say what to do."""
+"""Errors, in words that say what to do."""
+
+import re
 
 from botocore import exceptions
 
+from dynamodb_bulk.cli.arguments import flag_of
 from dynamodb_bulk.core.aws import DENIED, error_code
+from dynamodb_bulk.core.errors import BulkLoadError
+from dynamodb_bulk.core.options import Options
 
 _ITEM_CALLS = ("BatchGetItem", "BatchWriteItem", "PutItem")
 _TRY_LOCALLY = "To try it without AWS, use check --key, or dynamodb-bulk emulator."
@@ -21,7 +26,16 @@ def explain(error: Exception) -> str:
             return f"{error}. Check the network, the Region and AWS_ENDPOINT_URL."
         case exceptions.ClientError():
             return _refusal(error)
-    return str(error)
+        case OSError(filename=str() as path):
+            return f"{path}: {error.strerror}."
+    return _with_flags(str(error)) if isinstance(error, BulkLoadError) else str(error)
+
+
+def _with_flags(message: str) -> str:
+    """Messages name options as Python spells them. One that is also an ordinary word stands in backticks."""
+    words = re.findall(r"\b\w+_\w+\b|(?<=`)\w+(?=`)|\b\w+(?==)", message)
+    flags = [flag_of(name) for name in dict.fromkeys(words) if name in Options.names()]
+    return f"{message}\nAs {'flags' if flags[1:] else 'a flag'}: {', '.join(flags)}" if flags else message
 
 
 def _refusal(error: exceptions.ClientError) -> str:
@@ -31,4 +45,6 @@ def _refusal(error: exceptions.ClientError) -> str:
         text += f" for the bucket {bucket}"
     elif details.get("Message") and (code in DENIED or error.operation_name not in _ITEM_CALLS):  # those quote keys
         text += f": {details['Message'].rstrip('.')}"
+    if code == "NoSuchBucket":
+        return f"{text}. Check the bucket that --staging or the load's folder names."
     return f"{text}." + " dynamodb-bulk policy prints the rights that a load needs." * (code in DENIED)

@@ -146,7 +146,7 @@ def encoding(value: Any) -> str:
     try:
         return codecs.lookup(text(value)).name
     except LookupError:
-        raise ValueError(f"names no known encoding: {value!r}") from None
+        raise ValueError(f"must be one that Python knows, such as cp1252 for Windows' ANSI, not {value!r}") from None
 
 
 def date_format(value: Any) -> str:
@@ -199,6 +199,10 @@ def columns(value: Any) -> dict[str, str]:
     if not chosen or len(set(chosen.values())) < len(chosen):
         raise ValueError("must name at least one column, and no attribute twice")
     return chosen
+
+
+def renames(value: Any) -> dict[str, str]:
+    return columns(mapping(text)(value)) if value else {}
 
 
 def constant(value: Any) -> Any:

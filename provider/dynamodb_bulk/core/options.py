@@ -42,7 +42,8 @@ class Options:
     )
     version_attribute: str | None = _option("stage", parse.text, "the number or timestamp that newer compares")
     types: Mapping[str, str] = _option("stage", parse.mapping(parse.choice(*TYPES)), "a column's type", {})
-    columns: Mapping[str, str] | None = _option("stage", parse.columns, "a column to load, and its attribute's name")
+    columns: Mapping[str, str] | None = _option("stage", parse.columns, "a column to load, leaving out the others")
+    rename: Mapping[str, str] = _option("stage", parse.renames, "another name for a column; the others are kept", {})
     attributes: Mapping[str, Any] = _option("stage", parse.mapping(parse.constant), "an attribute to add", {})
     ttl: tuple[str, timedelta] | None = _option("stage", parse.ttl, "expire items this long after a column's time")
     nulls: str = _option("stage", parse.choice("omit", "keep"), "what becomes of missing values", "omit")
@@ -135,6 +136,7 @@ class Options:
 
     def _contradictions(self, later: Collection[str]) -> list[str]:
         rules = [
+            ("columns rename", self.columns and self.rename, "columns can rename too, so it excludes rename."),
             (
                 "if_item_exists version_attribute",
                 self.versioned and not self.version_attribute,

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-PARTITION_BYTES = 96 << 20  # joins and sorts need several times this
+PARTITION_BYTES = 48 << 20  # joins and sorts need several times this
 _CHUNK_BYTES = 24 << 20
 
 

@@ -170,7 +170,7 @@ def _billed(state: State) -> Billed:
             billed, units = billed + usage.billed_bytes, units + usage.write_units
             dollars += prices.of_bytes(usage.billed_bytes, tier, options) + prices.of_units(usage.write_units, options)
             indexes |= {name: indexes.get(name, 0) + size for name, size in usage.index_bytes.items()}
-    return Billed(billed, indexes, units, round(dollars, 6), prices.label(options))
+    return Billed(billed, indexes, units, round(dollars, 9), prices.label(options))
 
 
 def _warnings(state: State, uri: str, throttling_events: int) -> list[str]:

@@ -1,5 +1,7 @@
 """Whose turn it is at a table. Nobody sends heartbeats: a load that does not show up in time is passed over."""
 
+from datetime import UTC, datetime
+
 from msgspec.structs import replace
 
 from dynamodb_bulk.core.aws import Aws
@@ -32,8 +34,11 @@ def obstacle(ledger: Ledger, me: Waiter, aws: Aws, busy_until: float = 0) -> str
             operation = BulkApi(aws.dynamodb).find(turn.token, turn.at)
         if operation:
             free_since = operation.ended_at + turn.patience
-        if (operation and operation.running) or now < free_since:
+        if operation and operation.running:
             return f"it is the turn of {turn.load}"
+        if now < free_since:
+            lapse = f"{datetime.fromtimestamp(free_since, UTC):%H:%M:%S} UTC"
+            return f"it is the turn of {turn.load}, until it is finished or cancelled, or gives no sign by {lapse}"
     ahead = [each for each in ledger.queue if each.load != me.load and _rank(each) < _rank(me)]
     if ahead and now < max(free_since, busy_until) + sum(each.patience for each in ahead):
         return f"{min(ahead, key=_rank).load} is next in the queue"

@@ -71,7 +71,7 @@ class Watcher:
         """Seconds until the next poll."""
         wait = self._wait
         left = max(0, wait.until - self._aws.now())
-        return min(left, wait.interval)
+        return min(left, wait.interval, 2.0 ** min(self._polls - 1, 20))  # sooner at first, for short waits
 
     def is_over(self) -> bool:
         """Poll once. No failure ends the wait: the worker that follows will meet it too, if it lasts."""

@@ -28,7 +28,7 @@ def render(receipt: Receipt) -> str:
     usage = receipt.usage
     if usage.billed_bytes or usage.write_units:
         used = [wording.size(usage.billed_bytes)] * bool(usage.billed_bytes) + [
-            f"{usage.write_units:,.0f} write units"
+            wording.counted(round(usage.write_units), "write unit")
         ] * bool(usage.write_units)
         lines.append(f"Billed: {' and '.join(used)}, {wording.dollars(usage.dollars)} at {usage.prices}.")
     elif receipt.state == "staged" and receipt.estimate:
@@ -76,7 +76,7 @@ def remarks(receipt: Receipt) -> list[str]:
     return [
         *(f"Note: {each}" for each in receipt.notes),
         *(f"Warning: {each}" for each in receipt.warnings),
-        *(f"  {count:,} x {cause}" for cause, count in receipt.reject_causes.items()),
+        *(f"Rejected: {count:,} x {cause}" for cause, count in receipt.reject_causes.items()),
     ]
 
 

@@ -50,6 +50,7 @@ class Columns(Batch):
 
     data: pa.RecordBatch
     untyped: frozenset[str] = frozenset()  # columns that are text only because CSV and folder names have no types
+    semicolons: bool = False  # CSV as it is written where a comma marks decimals
 
 
 @dataclass(kw_only=True)
@@ -70,6 +71,7 @@ class Origin:
     load: str
     feed: str
     place: tuple[str, str]
+    options: dict[str, Any] = field(default_factory=dict)  # how it made items of rows, as rejects write values
 
 
 class Source(Protocol):

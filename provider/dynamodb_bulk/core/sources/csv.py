@@ -79,6 +79,7 @@ class _Parser:
         return Columns(
             data=data.select(self._named).rename_columns(names),
             untyped=frozenset(names),
+            semicolons=self._header.separator == ";",
             problems=_totals(data) if is_last else {},
             files=np.full(len(kept), self._file, np.int32),
             rows=chunk.lines[kept],

@@ -126,6 +126,7 @@ def _no_header(head: bytes, separators: str, lines: list[tuple[int, int]], readi
         reading.names.required
     )
     return SourceError(
-        f"{reading.path} has no header {place}{wanted}. If the column has another name, rename it with columns or "
-        "build the key with attributes. Otherwise check format, separator, encoding and header_line."
+        f"{reading.path} has no header {place}{wanted}. If the column has another name, "
+        "give it that one with `rename` or "
+        "build the key with `attributes`. Otherwise check format, separator, encoding and header_line."
     )

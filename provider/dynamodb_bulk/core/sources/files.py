@@ -108,7 +108,8 @@ class FileSource:
             with stream:
                 for document in self._documents(self._reading(at, stream, self._names)).sample()[:1]:
                     origin = rejects.origin_of(document)
-                    origins[origin.load] = origin
+                    if origin.options or origin.load not in origins:  # the service's rejects need none
+                        origins[origin.load] = origin
         if len(origins) > 1:
             raise SourceError(f"The source holds the rejects of {len(origins)} loads. Repair one load at a time.")
         return next(iter(origins.values()), None)

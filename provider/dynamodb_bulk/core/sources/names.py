@@ -39,7 +39,7 @@ class Names:
             if len(alike) > 1:
                 raise SourceError(
                     f'In {where}, each of {listed(result[at] for at in alike)} could be the column "{name}". '
-                    "Rename one, or say which with columns."
+                    "Say which with `rename`."
                 )
             if alike:
                 result[alike[0]] = name
@@ -52,7 +52,7 @@ class Names:
         if missing := sorted(self.required.difference(result)):
             raise SourceError(
                 f"{where} has no column {listed(missing)}, which the table's key needs. Its columns are "
-                f"{listed(columns)}. Rename one with columns, or build the key with attributes."
+                f"{listed(columns)}. Give one that name with `rename`, or build the key with `attributes`."
             )
         return result
 

@@ -15,6 +15,7 @@ from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import arrow, int96, parquet_dictionary
 from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
 from dynamodb_bulk.core.sources.file import Piece, Reading
+from dynamodb_bulk.core.sources.parquet_pandas import PandasLayout
 
 _READ_BYTES = 64 << 20  # the most that one read may grow to, if every row held its column's longest value
 _LARGE_GROUP = 10_000  # rows
@@ -77,7 +78,8 @@ class _File:
         self._source = _source(self._window or reading.stream)
         self._reader = _open(self._source)
         self.footer = self._reader.metadata
-        self._stored = self._reader.schema_arrow.names
+        self._layout = PandasLayout(self._reader.schema_arrow)
+        self._stored = self._layout.names
         self._names = reading.names.match(self._stored, reading.path)
         self._spelling = dict(zip(self._stored, self._names, strict=True))
         types = [self.footer.schema.column(at).physical_type for at in range(self.footer.num_columns)]
@@ -99,6 +101,7 @@ class _File:
         done = 0
         for data, *exact in zip(*streams, strict=True):
             problems = int96.problems(exact[0], exact[1], self._spelling) if exact else {}
+            data = self._layout.restored(data, first_row - 1 + done)
             if self._names != self._stored:
                 data = data.rename_columns(self._names)
             pieces = list(arrow.pieces_of(data, self._reading.path, self._reading.index, first_row + done, problems))

@@ -17,12 +17,14 @@ import msgspec
 
 from dynamodb_bulk.core.cells import NULL, Members, Moment, Null, Number, Unfit
 from dynamodb_bulk.core.errors import SourceError
+from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.sources.base import Origin, Problem, Records, Unreadable
 
 SUFFIX = ".rejects.jsonl"
 VERSION = 1
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _MAX_DEPTH = 100
+_SHAPING = ("types", "columns", "rename", "attributes", "ttl", "nulls", "decimal_separator", "date_format")
 
 
 def reject_line(origin: Origin, file: str, row: int, problem: Problem, **content: Any) -> bytes:
@@ -30,6 +32,24 @@ def reject_line(origin: Origin, file: str, row: int, problem: Problem, **content
     document = {"file": file, "row": row, "column": problem.column, "cause": problem.cause}
     tail = {name: _written(value, 0) for name, value in content.items() if value is not None}
     return msgspec.json.encode({**document, **tail, "origin": origin, "version": VERSION}) + b"\n"
+
+
+def shaping_options(options: Options) -> dict[str, Any]:
+    given = options.plain() | ({"attributes": dict(options.attributes)} if options.attributes else {})
+    return {name: _written(given[name], 0) for name in _SHAPING if name in given}
+
+
+def inherited(options: Options, origin: Origin) -> Options:
+    """A repaired row must become the item that it would have been, unless the repair says otherwise."""
+    before = Options.of({name: _read(value) for name, value in origin.options.items() if name in _SHAPING})
+    given = options.plain()
+    changes: dict[str, Any] = {}
+    for name in origin.options.keys() & _SHAPING:
+        if name in ("types", "attributes"):
+            changes[name] = {**getattr(before, name), **getattr(options, name)}
+        elif name not in given and not (name in ("columns", "rename") and (options.columns or options.rename)):
+            changes[name] = getattr(before, name)
+    return replace(options, **changes)
 
 
 def origin_of(document: dict[str, Any]) -> Origin:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,12 +20,13 @@ from dynamodb_bulk.core.keys.selection import Part, Selection, Snapshot, select
 from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.core.s3 import S3Folder
 from dynamodb_bulk.core.service import quotas
+from dynamodb_bulk.core.sources.names import listed
 from dynamodb_bulk.core.staging.job import Decision, Job, Share, Verdict
 from dynamodb_bulk.core.staging.rejects import EXAMPLES
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.staging.writer import MOST_OPEN, ObjectWriter
 from dynamodb_bulk.core.storage import Folder, LocalFolder
-from dynamodb_bulk.core.values.spelling import mixes_decimal_styles
+from dynamodb_bulk.core.values.spelling import doubt_about_decimals
 from dynamodb_bulk.core.values.texts import Text
 from dynamodb_bulk.core.wording import counted
 
@@ -86,10 +88,11 @@ def _judge_source(job: Job, shares: Sequence[Share], shape: Shape) -> list[str]:
         raise SourceError(
             f"The source has {counted(read, 'row')}, fewer than min_rows={options.min_rows:,}; nothing was written."
         )
-    if mixes_decimal_styles({each for share in shares for each in share.spellings}):
-        raise SourceError(
-            "The source has decimal commas, and also numbers whose point could separate thousands; nothing was "
-            'written. Give decimal_separator="," or ".".'
+    if doubt := doubt_about_decimals({each for share in shares for each in share.spellings}):
+        raise SourceError(f'The source has {doubt}; nothing was written. Give decimal_separator="," or ".".')
+    if left_out := {name for share in shares for name in share.left_out}:
+        notes.append(
+            f"Not loaded, since the options leave out or replace them: the columns {listed(sorted(left_out))}."
         )
     if read and (unseen := shape.expected.difference(*(share.columns for share in shares))):
         names = ", ".join(f'"{name}"' for name in sorted(unseen))
@@ -103,12 +106,15 @@ def _judge_rejects(job: Job, shares: Sequence[Share], options: Options, location
     read, rejected = sum(share.read for share in shares), sum(share.rejects.count for share in shares)
     if rejected <= options.max_rejects.of(read):
         return
-    examples = sorted(each for share in shares for each in share.rejects.examples)[: 3 if location else EXAMPLES]
+    examples = sorted(each for share in shares for each in share.rejects.examples)[: 3 if location else 5]
     lines = [f"{rejected:,} of {counted(read, 'row')} cannot be loaded into {job.table.name}; nothing was written."]
     lines += [
         f"  {job.where(each.file, each.row)}{',' if each.text.startswith('column') else ':'} {each.text}"
         for each in examples
     ]
+    causes = sum((Counter(share.rejects.causes) for share in shares), Counter[str]())
+    if rejected > len(examples):
+        lines += ["By cause:", *(f"  {count:,} x {cause}" for cause, count in causes.most_common(EXAMPLES))]
     allowance = (
         f"raise max_rejects from {options.max_rejects}" if options.max_rejects.amount else "allow some with max_rejects"
     )
@@ -162,7 +168,11 @@ def _changes(job: Job, history: History, selection: Selection, notes: list[str],
     if history.gaps and options.delete_missing:
         warnings.append(f"Nothing is deleted, since {history.gaps[0]}. Keys that only it recorded stay in the table.")
     if selection.spared:
-        notes.append(f"Not deleted, since another feed has loaded them too: {counted(selection.spared, 'key')}.")
+        feeds = listed(sorted({each.feed for each in history.ledger.loads} - {job.feed}))
+        warnings.append(
+            f"Not deleted, since another feed ({feeds}) has loaded them too: {counted(selection.spared, 'key')}. "
+            "If that is the same data, give all its loads one feed, and delete these keys by hand."
+        )
     return Changes(
         baseline=baseline.load if baseline else None,
         as_of=history.ledger.sequence,

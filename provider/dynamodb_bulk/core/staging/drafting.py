@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.s3 import S3Folder
-from dynamodb_bulk.core.sources.base import Batch, Columns, Records, Source
+from dynamodb_bulk.core.sources.base import Batch, Columns, Origin, Records, Source
+from dynamodb_bulk.core.sources.rejects import inherited, shaping_options
 from dynamodb_bulk.core.staging.frames import Framer
 from dynamodb_bulk.core.staging.job import Job, Share
 from dynamodb_bulk.core.staging.rejects import RejectWriter
@@ -22,6 +23,7 @@ from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.staging.writer import Scatter
 from dynamodb_bulk.core.storage import Folder
 from dynamodb_bulk.core.threads import cpu_threads, in_threads
+from dynamodb_bulk.core.values.spelling import SEMICOLONS
 
 log = logging.getLogger(__name__)
 _LOG_EVERY = 20  # seconds
@@ -31,27 +33,36 @@ _OBJECTS_IN_FLIGHT = 2_000_000
 
 def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, prefix: str, work: Folder) -> Share:
     """Objects go to `prefix` in `data`, and everything else to `work`."""
+    notes = []
+    if source.origin:
+        shape = Shape(shape.table, inherited(shape.options, source.origin))
+        notes.append(
+            f"This repair loads only the rejects of {source.origin.load}, with its options under those given now."
+        )
     stem = f"try-{secrets.token_hex(4)}/part-{number:03d}-"  # a failed try's files are never named again
     prefix = prefix or stem.partition("/")[0] + "/"
     expected = source.expected_bytes and source.expected_bytes // len(job.shares)
     scatter = Scatter(data, prefix, work, stem, len(job.table.indexes), expected)
-    rejects = RejectWriter(work, f"{stem}staging", source, job.origin)
+    rejects = RejectWriter(
+        work, f"{stem}staging", source, Origin(job.id, job.feed, job.place, shaping_options(shape.options))
+    )
     framer, unseen = Framer(shape), set(shape.expected)
     untyped: set[str] = set()
     files: set[int] = set()
-    schemas: set[bool] = set()
+    headers: set[tuple[str, ...]] = set()
 
     def stage_batch(parse: Callable[[], Batch]) -> int:
         batch = parse()
         if isinstance(batch, Columns):
             unseen.difference_update(batch.data.schema.names)
             untyped.update(batch.untyped)
+            headers.add(tuple(batch.data.schema.names))
+            shape.converter.spellings.update([SEMICOLONS] * batch.semicolons)
         elif isinstance(batch, Records):
             unseen.difference_update(
                 [name for name in unseen.copy() if batch.finished or any(name in row for row in batch.data)]
             )
         files.update(np.flatnonzero(np.bincount(batch.files)).tolist(), (each.file for each in batch.unreadable))
-        schemas.add(isinstance(batch, Columns))
         try:
             for frame in framer.frames(batch):
                 scatter.write(frame.lines, frame.index)
@@ -60,7 +71,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
             raise SourceError(f"{job.files[batch.files[0]]} could not be converted ({type(error).__name__}).") from None
         return len(batch.rows) + len(batch.unreadable)
 
-    threads = cpu_threads() + 2 * isinstance(data, S3Folder)  # two more, to work while others wait for uploads
+    threads = max(cpu_threads(), 3 * isinstance(data, S3Folder))  # some wait for uploads
     results = in_threads(stage_batch, source.batches(job.shares[number]), threads)
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_IN_FLIGHT)
@@ -76,10 +87,11 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
             rejects=rejects.finish(),
             words={file: source.position_word(file) for file in files},
             columns=shape.expected - unseen,
-            has_schema=True in schemas,
+            has_schema=bool(headers),
+            left_out={name for header in headers for name in shape.displaced(header)},
             untyped=untyped,
             spellings=shape.converter.spellings,
-            notes=source.notes,
+            notes=notes + source.notes,
         )
     except BaseException:
         results.close()
@@ -88,6 +100,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
         raise
     finally:
         gc.set_threshold(*thresholds)
+        pa.default_memory_pool().release_unused()  # the next step has another allocator
     if share.read != read:
         raise RuntimeError(f"Staging read {read} rows and accounted for {share.read}. This is a bug; please report it.")
     return share

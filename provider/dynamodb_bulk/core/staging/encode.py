@@ -66,9 +66,7 @@ def _encode_columns(
     values = dict.fromkeys(watched, Text([pa.nulls(rows, pa.binary())]))
     for rule in shape.rules(arrays):
         if not 0 < len(rule.attribute.encode()) <= MAX_NAME_BYTES:
-            raise SourceError(
-                "A column's name is empty or longer than 64 KB. Rename it or leave it out with `columns`."
-            )
+            raise SourceError("A column's name is empty or longer than 64 KB. Name it, or leave it out with `columns`.")
         if not all(name in arrays for name in rule.inputs):
             continue
         text = _shortcut(arrays, rows, rule, shape)
@@ -143,7 +141,7 @@ def _cause_of(error: Exception) -> str:
 
 def _encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> Encoded:
     rules = shape.special_rules(typed=batch.typed, finished=batch.finished)
-    special = [rule.attribute for rule in rules]
+    special = [*(rule.attribute for rule in rules), *(() if batch.finished else shape.options.rename)]
     copies_others = batch.finished or not shape.options.columns
     members, value_of, keep_nulls = shape.converter.members, shape.value, shape.converter.keep_nulls
     problems = dict(batch.problems)
@@ -180,7 +178,7 @@ def _encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> E
 def _unchanged_lines(batch: Records, shape: Shape) -> tuple[list[bytes], list[int]]:
     """A line for each record, and the records whose lines have yet to be made."""
     options = shape.options
-    if batch.typed and not (options.columns or options.types or options.attributes or options.ttl):
+    if batch.typed and not (options.columns or options.rename or options.types or options.attributes or options.ttl):
         with suppress(RecursionError):
             lines, sure = verbatim(batch.data, shape.table.key_types)
             return lines, np.flatnonzero(~sure).tolist()

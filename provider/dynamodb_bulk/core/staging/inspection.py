@@ -22,7 +22,7 @@ _HOT_ITEMS = 10_000  # ten seconds of what one partition takes
 _LOOKS_LIKE = {
     "BOOL": r"(?i)true|false",
     "N": r"-?(0|[1-9][0-9]*)([.,][0-9]+)?",
-    "TIMESTAMP": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*",
+    "TIMESTAMP": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*|\d\d?[./]\d\d?[./]\d{4}( .*)?",
     "JSON": r"(?s)\{\s*\".*\}|\[.*\]",
 }
 
@@ -62,7 +62,9 @@ def suggested_types(sample: Sequence[Specimen], untyped: Collection[str]) -> dic
     for name in untyped:
         cells = [each.item[name]["S"] for each in sample[:_DIFFED_KEYS] if "S" in each.item.get(name, ())]
         for kind, pattern in _LOOKS_LIKE.items():
-            if cells and all(re.fullmatch(pattern, cell) for cell in cells):
+            # A few cells that do not fit are what a type would bring to light, but a leading zero marks a code.
+            is_code = kind == "N" and any(re.fullmatch(r"0[0-9]+", cell) for cell in cells)
+            if not is_code and sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 0.9 * len(cells):
                 suggestions[name] = kind
                 break
     return suggestions

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from dynamodb_bulk.core.formats.ledger import Ledger
 from dynamodb_bulk.core.formats.plan import Changes, StagedObject
-from dynamodb_bulk.core.sources.base import FileSystem, Origin, Source
+from dynamodb_bulk.core.sources.base import FileSystem, Source
 from dynamodb_bulk.core.sources.opening import open_source
 from dynamodb_bulk.core.staging.rejects import Rejects
 from dynamodb_bulk.core.staging.shape import Shape
@@ -49,10 +49,6 @@ class Job(Struct, frozen=True, kw_only=True):
     shares: list[Any]
     ledger: Ledger | None  # as it stood when staging began; only under `changed_only`
 
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.id, self.feed, self.place)
-
     def where(self, file: int, row: int) -> str:
         return f"{self.files[file]} {self.words[file]} {row:,}"
 
@@ -66,6 +62,7 @@ class Share(Struct, frozen=True, kw_only=True):
     words: dict[int, str]
     columns: set[str]  # of those that options name, the ones that were seen
     has_schema: bool
+    left_out: set[str]
     untyped: set[str]
     spellings: set[str]
     notes: list[str]

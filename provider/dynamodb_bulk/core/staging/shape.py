@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from dynamodb_bulk.core.cells import Invalid
+from dynamodb_bulk.core.cells import Invalid, Moment, Number
 from dynamodb_bulk.core.errors import OptionError
 from dynamodb_bulk.core.items import Typed
 from dynamodb_bulk.core.options import Options
@@ -43,7 +43,7 @@ class Shape:
         self.table, self.options = table, options
         self.converter = Converter(options)
         made = [self._made(name, value) for name, value in options.attributes.items()] + self._expiry()
-        chosen = [self._copy(column, name) for column, name in (options.columns or {}).items()]
+        chosen = [self._copy(column, name) for column, name in (options.columns or options.rename).items()]
         self._fixed = {rule.attribute: rule for rule in chosen + made}
         self._check_names()
 
@@ -66,13 +66,20 @@ class Shape:
 
     def rules(self, columns: Iterable[str], *, typed: bool = False) -> list[Rule]:
         """A rule for every attribute of a batch with these columns."""
-        copied = [] if self.options.columns else [self._copy(name, name) for name in columns if name not in self._fixed]
+        taken = self._fixed.keys() | self.options.rename.keys()
+        copied = [] if self.options.columns else [self._copy(name, name) for name in columns if name not in taken]
         declared = self.options.types.keys() | self.options.attributes.keys()
         # Stated types are kept. A key of the wrong type is then refused, as DynamoDB itself would.
         return [
             replace(rule, type=None) if typed and not declared & {rule.attribute, rule.column} else rule
             for rule in (*copied, *self._fixed.values())
         ]
+
+    def displaced(self, columns: Iterable[str]) -> list[str]:
+        """The columns that nothing is made of, since `columns` does not choose them or another takes their name."""
+        names = list(columns)
+        used = {column for rule in self.rules(names) for column in rule.inputs}
+        return [name for name in names if name not in used]
 
     def special_rules(self, *, typed: bool, finished: bool) -> list[Rule]:
         """Rules for the attributes of records that are not simply copied."""
@@ -110,7 +117,7 @@ class Shape:
     def _inputs(self, attribute: str) -> list[str]:
         if attribute in self._fixed:
             return self._fixed[attribute].inputs
-        return [] if self.options.columns else [attribute]
+        return [] if self.options.columns or attribute in self.options.rename else [attribute]
 
     def _copy(self, column: str, attribute: str) -> Rule:
         declared = self.options.types.get(attribute) or self.options.types.get(column)
@@ -126,7 +133,7 @@ class Shape:
 
     def _made(self, attribute: str, value: Any) -> Rule:
         rule = self._rule(attribute, self.options.types.get(attribute))
-        if isinstance(value, str):
+        if isinstance(value, str) and not isinstance(value, Number | Moment):
             parts = parse_template(value)
             match parts:
                 case [Field(column, "")] if self.table.key_types.get(attribute) != "S":
@@ -156,7 +163,9 @@ class Shape:
     def _check_names(self) -> None:
         options = self.options
         needed = [*self.table.key, *([options.version_attribute] if options.version_attribute else [])]
-        if options.columns and (lacking := [name for name in needed if name not in self._fixed]):
-            raise OptionError(f"columns leaves out {', '.join(lacking)}, which every item needs.")
+        if lacking := [name for name in needed if name not in self._fixed and not self._inputs(name)]:
+            raise OptionError(
+                f"{'columns' if options.columns else 'rename'} leaves out {', '.join(lacking)}, which every item needs."
+            )
         if keys := set(options.ignore_changes) & set(self.table.key):
             raise OptionError(f"ignore_changes cannot name {', '.join(sorted(keys))}, which is part of the key.")

@@ -11,6 +11,7 @@ from dynamodb_bulk.core.cells import Moment, Number, Unfit
 
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31, counted from 1970
 NUMBER_TEXT = pa.opaque(pa.string(), "number", "dynamodb_bulk")  # with the digits that the source wrote
+_OURS = ("dynamodb_bulk", "pandas")  # the opaque types that sources make; any other is just its storage
 
 
 def simplified(array: pa.Array) -> pa.Array:
@@ -20,11 +21,7 @@ def simplified(array: pa.Array) -> pa.Array:
         return simplified(array.dictionary).take(array.indices)
     if pa.types.is_run_end_encoded(kind):
         return simplified(pc.run_end_decode(array))
-    if (
-        isinstance(kind, pa.BaseExtensionType)
-        and kind.extension_name in ("arrow.json", "arrow.opaque")
-        and kind != NUMBER_TEXT
-    ):
+    if isinstance(kind, pa.JsonType) or (isinstance(kind, pa.OpaqueType) and kind.vendor_name not in _OURS):
         return simplified(array.storage)
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return array.cast(pa.string())
@@ -90,6 +87,9 @@ def _values(array: pa.Array) -> list[Any]:
     if pa.types.is_float16(kind) or pa.types.is_float32(kind):
         floats = array.to_numpy(zero_copy_only=False)
         return [Number(str(each)) if np.isfinite(each) else float(each) for each in floats]
+    if "pandas" in (getattr(kind, "vendor_name", ""), getattr(kind, "extension_name", "").partition(".")[0]):
+        cause = "holds a pandas period or interval, which DynamoDB has no type for; convert it or leave it out"
+        return [Unfit(str(each), cause) for each in array.storage.to_pylist()]
     if pa.types.is_duration(kind):
         return [
             Unfit(f"{each} {kind.unit}", "holds a duration, which DynamoDB has no type for; convert it or leave it out")

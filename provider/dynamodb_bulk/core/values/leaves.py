@@ -13,7 +13,7 @@ from dynamodb_bulk.core.items import number
 from dynamodb_bulk.core.values import texts
 from dynamodb_bulk.core.values.convert import FALSE_WORDS, LOOKS_LIKE_MILLISECONDS, TRUE_WORDS, Converter
 from dynamodb_bulk.core.values.from_arrow import FIRST_DAY, LAST_DAY, NUMBER_TEXT
-from dynamodb_bulk.core.values.spelling import COULD_BE_THOUSANDS, POINT_OR_THOUSANDS
+from dynamodb_bulk.core.values.spelling import COULD_BE_THOUSANDS, POINT, POINT_OR_THOUSANDS
 from dynamodb_bulk.core.values.texts import Mask, Text
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -169,16 +169,13 @@ def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
     if converter.decimal_separator == ",":
         # A point can only group thousands here, which is for the value rules.
         return _number_texts(pc.replace_substring(pc.replace_substring(array, ".", "_"), ",", "."))
-    if not converter.decimal_separator and POINT_OR_THOUSANDS not in converter.spellings and texts.content(array).size:
-        _note_possible_thousands(array, converter)
-    return _number_texts(array)
-
-
-def _note_possible_thousands(array: pa.Array, converter: Converter) -> None:
-    ends = texts.offsets(array)
-    three_decimals = texts.content(array)[np.maximum(ends[1:] - ends[0] - 4, 0)] == ord(".")
-    if pc.any(pc.match_substring_regex(array.filter(three_decimals), f"^{COULD_BE_THOUSANDS}$")).as_py():
-        converter.spellings.add(POINT_OR_THOUSANDS)
+    text = _number_texts(array)
+    if not converter.decimal_separator and POINT not in converter.spellings and b"." in texts.content(array).tobytes():
+        plain = array if text.odd is None else array.filter(~text.odd)  # the value rules note the others
+        pointed = plain.filter(pc.match_substring(plain, "."))
+        doubtful = pc.unique(pc.match_substring_regex(pointed, f"^{COULD_BE_THOUSANDS}$")).to_pylist()
+        converter.spellings.update(POINT_OR_THOUSANDS if each else POINT for each in doubtful)
+    return text
 
 
 def _spelled_booleans(array: pa.Array) -> Text:

@@ -1,14 +1,15 @@
 """Numbers and dates as people write them in text. Nothing ambiguous is guessed."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.items import number
 
-COMMA_DECIMAL = "comma decimal"
-POINT_OR_THOUSANDS = "point or thousands"
+# What a source shows of how it writes decimals.
+COMMA, POINT, POINT_OR_THOUSANDS, SEMICOLONS = "comma", "point", "point or thousands", "semicolons"
 COULD_BE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 
 _GAPS = " '\u2019\u00a0\u202f"  # these only ever group thousands
@@ -41,26 +42,29 @@ _NO_DATE = "is not a date or time that can be read; write it in ISO 8601, or giv
 
 
 def spelled_number(text: str, separator: str | None, seen: set[str]) -> str:
-    """Read "1234.5", "1.234,5" or "1 234,5". `seen` gathers what `mixes_decimal_styles` needs."""
+    """Read "1234.5", "1.234,5" or "1 234,5". `seen` gathers what `doubt_about_decimals` needs."""
     text = text.strip().replace("\u2212", "-")
     points = [point for point in separator or ".," if _STYLES[point].fullmatch(text)]
     if not points:
-        raise Invalid("is not a number")
+        has_currency = any(unicodedata.category(each) == "Sc" for each in text[:2] + text[-1:])
+        raise Invalid("has a currency sign; remove it, or load it as text" if has_currency else "is not a number")
     if len(points) == 2 and "," in text:
         raise Invalid("has a comma that could mark decimals or thousands; give decimal_separator")
     point = points[0]
-    if separator is None and point == ",":
-        seen.add(COMMA_DECIMAL)
-    elif separator is None and _could_be_thousands(text):
-        seen.add(POINT_OR_THOUSANDS)
+    if separator is None and (point == "," or "," in text or "." in text):
+        seen.add(COMMA if point == "," else POINT_OR_THOUSANDS if _could_be_thousands(text) else POINT)
     if point == "," or "," in text or not text.isascii() or " " in text or "'" in text:
         text = re.sub(rf"[^0-9eE+\-{point}]", "", text).replace(",", ".")
     return number(text)
 
 
-def mixes_decimal_styles(seen: set[str]) -> bool:
-    """Beside "1,5", a "1.234" may well mean a thousand and more."""
-    return {COMMA_DECIMAL, POINT_OR_THOUSANDS} <= seen
+def doubt_about_decimals(seen: set[str]) -> str | None:
+    """Each cell is read by itself, which is only right if they agree."""
+    if COMMA in seen and seen & {POINT, POINT_OR_THOUSANDS}:
+        return "numbers with a decimal comma, and others with a point"
+    if {SEMICOLONS, POINT_OR_THOUSANDS} <= seen and POINT not in seen:
+        return "semicolons between its cells, and numbers whose points could all separate thousands"
+    return None
 
 
 def spelled_time(text: str, date_format: str | None = None) -> datetime:
@@ -84,7 +88,7 @@ def _assemble(day: dict[str, str], *clock: str) -> datetime:
     if "a" in day:
         low, high = sorted((int(day["a"]), int(day["b"])))
         if low != high and high <= 12:
-            raise Invalid('could have the day or the month first; give date_format, such as "%d/%m/%Y"')
+            raise Invalid('could have the day or the month first; give date_format, "%d/%m/%Y" or "%m/%d/%Y"')
         day = {"y": day["y"], "m": str(low), "d": str(high)}
     if fraction[6:].strip("0"):
         raise Invalid("is finer than the microseconds that timestamps are stored with")
