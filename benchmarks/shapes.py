@@ -24,7 +24,7 @@ class Shape:
     rows: int
     flags: tuple[str, ...] = ()
     columnar: bool = True  # whether DuckDB and Polars have a script for it
-    boto3_share: float = 0.1  # its rate is steady, and it would take minutes for each shape
+    boto3_share: float = 0.05  # its rate is steady, and it would take minutes for each shape
 
 
 SHAPES = {
@@ -44,9 +44,9 @@ SHAPES = {
     "csv": Shape(
         "CSV, 13 columns", data.csv, 3_000_000, tuple(f"--type={name}={kind}" for name, kind in data.CSV_TYPES.items())
     ),
-    "jsonl": Shape("JSON Lines", data.json_lines, 600_000, columnar=False, boto3_share=0.5),
+    "jsonl": Shape("JSON Lines", data.json_lines, 600_000, columnar=False, boto3_share=0.25),
     "array": Shape("JSON array", data.json_array, 300_000, columnar=False, boto3_share=1),
-    "dynamodb_json": Shape("DynamoDB JSON", data.dynamodb_json, 600_000, columnar=False, boto3_share=0.5),
+    "dynamodb_json": Shape("DynamoDB JSON", data.dynamodb_json, 600_000, columnar=False, boto3_share=0.25),
     "ion": Shape("Ion", data.ion, 100_000, columnar=False, boto3_share=1),
 }
 

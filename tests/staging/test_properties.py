@@ -25,7 +25,7 @@ from tests.staging.staged import stage_locally
 from tests.world import TABLE, counts
 
 TEXT = st.text(st.characters(codec="utf-8"), max_size=6) | st.sampled_from(['"', "\\", "a,b", "x\r\ny", " NA"])
-NAMES = st.text(st.characters(codec="utf-8"), min_size=1, max_size=3)
+NAMES = st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_size=3)  # Arrow ends names at a NUL
 LEAVES = {
     pa.string(): TEXT,
     pa.binary(): st.binary(max_size=4),

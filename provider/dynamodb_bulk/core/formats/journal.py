@@ -20,6 +20,7 @@ from dynamodb_bulk.core.throttling.diagnosis import Diagnosis
 VERSION = 1
 Step = Literal["continue", "resubmit", "wait", "split", "stop"]
 TAKEN_OVER = "TAKEN_OVER"  # the status of direct writes that another process has closed
+FORGOTTEN = "UNKNOWN"  # that of an operation which the service no longer knows
 
 
 class Stop(Struct, frozen=True):

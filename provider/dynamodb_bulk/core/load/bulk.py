@@ -9,7 +9,18 @@ from botocore.exceptions import ClientError
 
 from dynamodb_bulk.core import ranges
 from dynamodb_bulk.core.aws import error_code, is_passing
-from dynamodb_bulk.core.formats.journal import Abandoned, Intent, Outcome, Repeated, Started, Step, Stop, Stopped, Usage
+from dynamodb_bulk.core.formats.journal import (
+    FORGOTTEN,
+    Abandoned,
+    Intent,
+    Outcome,
+    Repeated,
+    Started,
+    Step,
+    Stop,
+    Stopped,
+    Usage,
+)
 from dynamodb_bulk.core.formats.ledger import read_ledger
 from dynamodb_bulk.core.load import admission, turns
 from dynamodb_bulk.core.load.folder import Load
@@ -136,7 +147,7 @@ def settle_unknown(load: Load, attempt: Attempt) -> None:
     doubtful = {each.origin: each.records for each in attempt.intent.sent}
     finding = "The service no longer knows the operation."
     load.append(
-        Outcome, token=attempt.intent.token, status="UNKNOWN", doubtful=doubtful, findings=[finding], step="resubmit"
+        Outcome, token=attempt.intent.token, status=FORGOTTEN, doubtful=doubtful, findings=[finding], step="resubmit"
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dynamodb_bulk.core import items, ranges
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.formats.arrow_files import read_batches, read_rows, write_table
-from dynamodb_bulk.core.formats.journal import TAKEN_OVER
+from dynamodb_bulk.core.formats.journal import FORGOTTEN, TAKEN_OVER
 from dynamodb_bulk.core.items import Item
 from dynamodb_bulk.core.load.folder import Load
 from dynamodb_bulk.core.load.inputs import Numbers, chosen_documents
@@ -79,14 +79,14 @@ class Unwritten:
 
 
 def discard_unrecorded(load: Load) -> None:
-    """A direct writer stores its rejects before it journals them. If it got no further, they were sent again."""
+    """Rejects are stored before they are journalled. Where nobody could do that afterwards, they were sent again."""
     opening, ending = _REJECTS.split("{}")
     for attempt in load.state.attempts:
-        if attempt.outcomes and attempt.outcomes[-1].status == TAKEN_OVER:
+        if attempt.outcomes and attempt.outcomes[-1].status in (TAKEN_OVER, FORGOTTEN):
             recorded = {each.unwritten for each in attempt.outcomes}
             load.folder.delete(
                 each.name
-                for each in load.folder.list(opening + attempt.intent.token)
+                for each in load.folder.list(opening + attempt.intent.token.removeprefix(f"{load.plan.id}-"))
                 if _NUMBERS.format(each.name.removeprefix(opening).removesuffix(ending)) not in recorded
             )
 
