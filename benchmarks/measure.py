@@ -44,6 +44,7 @@ def isolate(home: Path) -> None:
 
 
 def run(*command: object) -> Measured:
+    os.sync()  # or this run would pay for writing out the last one's files
     done = subprocess.run(
         [sys.executable, "-S", "-c", _WATCH, *map(str, command)], capture_output=True, text=True, check=False
     )

@@ -11,18 +11,11 @@ from dynamodb_bulk.core.load.baseline import commit_baseline
 from dynamodb_bulk.core.load.folder import Load
 
 
-def growth(folder: Path, scale: float) -> None:
-    print_row("To local disk", "Rows", "Seconds", "Peak MB", "Time against the tenth", header=True)
-    for label, make, rows in (
-        ("Standard", data.standard, 3_000_000),
-        ("400 KB items", data.largest_items, 1000),
-    ):
-        found = []
-        for count in (int(rows * scale), int(10 * rows * scale)):
-            source = make(folder, count)
-            found.append(into_folder(lambda out, source=source: stage_command(source, out)))
-            ratio = f"{found[1].seconds / found[0].seconds:.1f}x" if found[1:] else ""
-            print_row(label, f"{count:,}", f"{found[-1].seconds:.1f}", f"{found[-1].megabytes:.0f}", ratio)
+def largest(folder: Path, scale: float) -> None:
+    rows = int(5000 * scale)
+    source = data.largest_items(folder, rows)
+    print_row("To local disk", "Rows", "Peak MB", header=True)
+    print_row("400 KB items", f"{rows:,}", f"{into_folder(lambda out: stage_command(source, out)).megabytes:.0f}")
 
 
 def snapshots(folder: Path, scale: float) -> None:

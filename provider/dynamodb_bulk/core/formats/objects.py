@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import zstandard
 
@@ -34,10 +33,9 @@ def read_lines(folder: Folder, staged: StagedObject) -> Iterator[pa.Array]:
     with folder.open(staged.name, staged.etag) as stream:
         reader = zstandard.ZstdDecompressor().stream_reader(stream, closefd=False)
         while chunk := reader.read(_READ_BYTES):
-            data = rest + chunk
-            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-            rest = data[ends[-1] :] if len(ends) else data
-            found += len(ends)
-            yield texts.from_content(data, ends)
+            lines = texts.from_lines(data := rest + chunk)
+            rest = data[len(texts.content(lines)) :]
+            found += len(lines)
+            yield lines
     if found != staged.records:
         raise MissingError(f"{folder.uri}{staged.name} no longer holds the records that were staged.")

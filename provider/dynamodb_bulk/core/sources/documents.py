@@ -132,17 +132,21 @@ class _Parser:
             documents, failed = (ion if self.is_ion else json_values).objects(texts)
             faults |= {start + at: cause for at, cause in failed.items()}
             if not self.typed:
+                if not self.holds_rejects:
+                    self.names.respell_records(documents)
                 data += documents
                 continue
             if not failed and sum(map(len, documents)) == len(documents):
                 items = [each["Item"] for each in documents if type(each.get("Item")) is dict]
                 if len(items) == len(documents):  # as nearly always: no condition, and nothing amiss
+                    self.names.respell_records(items)
                     data += items
                     continue
             for at, document in zip((at for at in range(len(texts)) if at not in failed), documents, strict=True):
                 try:
                     item, condition = typed_json.split(document)
-                    data.append(item)
+                    self.names.respell_records(found := [item])
+                    data += found
                 except Invalid as error:
                     faults[start + at] = str(error)
                     continue
@@ -164,5 +168,4 @@ class _Parser:
             with suppress(RecursionError):
                 return rejects.batch_of(batch)
             raise SourceError(f"{self.path} has a record that is nested too deeply. Mend or remove it.")
-        self.names.respell_records(data)
         return batch

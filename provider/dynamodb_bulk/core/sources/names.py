@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
+from operator import contains
 from typing import Any, Self
 
 from dynamodb_bulk.core.errors import SourceError
@@ -59,6 +61,8 @@ class Names:
     def respell_records(self, records: list[dict[str, Any]]) -> None:
         """Without a schema only the key's fields are respelled. Records are replaced, as they may be the user's."""
         for name in self.required:
+            if all(map(contains, records, repeat(name))):
+                continue
             for at in [at for at, record in enumerate(records) if name not in record]:
                 alike = [key for key in records[at] if isinstance(key, str) and fold(key) == fold(name)]
                 if len(alike) == 1 and alike[0] not in self.named:

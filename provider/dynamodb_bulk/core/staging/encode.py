@@ -21,8 +21,8 @@ from dynamodb_bulk.core.values import columns, leaves, texts
 from dynamodb_bulk.core.values.convert import MAX_NAME_BYTES, NULL_VALUE
 from dynamodb_bulk.core.values.from_arrow import simplified, to_rows
 from dynamodb_bulk.core.values.pivot import Pivot
-from dynamodb_bulk.core.values.texts import Text
-from dynamodb_bulk.core.values.verbatim import verbatim
+from dynamodb_bulk.core.values.texts import Mask, Text
+from dynamodb_bulk.core.values.verbatim import attribute, verbatim
 
 _FAULTS = (Invalid, UnicodeEncodeError, RecursionError)
 
@@ -146,7 +146,9 @@ def _encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> E
     members, value_of, keep_nulls = shape.converter.members, shape.value, shape.converter.keep_nulls
     problems = dict(batch.problems)
     made: list[Item] = batch.data.copy()
-    lines, remaining = _unchanged_lines(batch, shape)
+    ready, sure = _unchanged_lines(batch, shape)
+    remaining: list[int] = np.flatnonzero(~sure).tolist()
+    lines: list[bytes] = []
     for at, row in zip(remaining, rows_of(batch, remaining), strict=True):
         try:
             others = row.copy() if copies_others else {}
@@ -158,31 +160,29 @@ def _encode_records(batch: Records, shape: Shape, watched: Collection[str]) -> E
                     item[rule.attribute] = typed
                 elif keep_nulls and not rule.is_key and all(name in row for name in rule.inputs):
                     item[rule.attribute] = NULL_VALUE
-            lines[at] = items.line(item)
+            lines.append(items.line(item))
         except _FAULTS:
             item, problem = _examine(row, others, rules, shape)
             problems.setdefault(at, problem)
-            lines[at] = b""
+            lines.append(b"")
         made[at] = item
 
     compared = None
     if ignored := shape.options.ignore_changes:
         kept = ({name: value for name, value in item.items() if name not in ignored} for item in made)
         compared = texts.binary([items.line(item) for item in kept])
-    values = {
-        name: Text([texts.binary([to_json(item[name]) if name in item else None for item in made])]) for name in watched
-    }
-    return Encoded(texts.binary(lines), compared, values, problems)
+    values = {name: Text([attribute(made, name)]) for name in watched}
+    whole = pc.replace_with_mask(ready, pa.array(~sure), texts.binary(lines)) if lines else ready
+    return Encoded(whole, compared, values, problems)
 
 
-def _unchanged_lines(batch: Records, shape: Shape) -> tuple[list[bytes], list[int]]:
-    """A line for each record, and the records whose lines have yet to be made."""
-    options = shape.options
+def _unchanged_lines(batch: Records, shape: Shape) -> tuple[pa.Array, Mask]:
+    """A line for each record, and which of them need no more work."""
+    options, rows = shape.options, len(batch.data)
     if batch.typed and not (options.columns or options.rename or options.types or options.attributes or options.ttl):
         with suppress(RecursionError):
-            lines, sure = verbatim(batch.data, shape.table.key_types)
-            return lines, np.flatnonzero(~sure).tolist()
-    return [b""] * len(batch.data), list(range(len(batch.data)))
+            return verbatim(batch.data, shape.table.key_types)
+    return pa.repeat(texts.scalar(b""), rows), np.zeros(rows, bool)
 
 
 def _examine(row: dict[str, Any], others: dict[str, Any], rules: list[Rule], shape: Shape) -> tuple[Item, Problem]:

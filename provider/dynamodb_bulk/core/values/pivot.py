@@ -6,6 +6,7 @@ every cell that a shortcut is not sure of, goes through the value rules as the r
 
 from decimal import Decimal
 from itertools import chain, repeat
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -35,10 +36,15 @@ class Pivot:
             return None
         if self._keep_nulls and gaps > len(names) * sum(each is _NO_MEMBERS for each in records):
             return None
-        return {name: self._column(list(map(dict.get, records, repeat(name))), depth) for name in sorted(names)}
+        ordered = sorted(names)
+        if not gaps and len(names) > 1:  # record by record, which visits each only once
+            cells = list(chain.from_iterable(map(itemgetter(*ordered), records)))
+            return {name: self._column(cells[at :: len(ordered)], depth) for at, name in enumerate(ordered)}
+        return {name: self._column(list(map(dict.get, records, repeat(name))), depth) for name in ordered}
 
     def _column(self, cells: list[Any], depth: int) -> pa.Array | None:
-        kinds = set(map(type, cells)) - {NoneType}
+        found = set(map(type, cells))
+        kinds = found - {NoneType}
         try:
             if not kinds:
                 return pa.nulls(len(cells))
@@ -47,13 +53,14 @@ class Pivot:
                 return pa.ExtensionArray.from_storage(NUMBER_TEXT, pa.array(texts, pa.string()))
             (kind,) = kinds
             if kind in (dict, list):
-                return None if depth >= MAX_DEPTH - 1 else (self._struct if kind is dict else self._list)(cells, depth)
+                missing = pa.array([each is None for each in cells]) if NoneType in found else None
+                nest = self._struct if kind is dict else self._list
+                return None if depth >= MAX_DEPTH - 1 else nest(cells, missing, depth)
             return pa.array(cells, _SAME_IN_ARROW[kind]) if kind in _SAME_IN_ARROW else None
         except (ValueError, OverflowError):  # several types, half a surrogate pair, an integer beyond 64 bits
             return None
 
-    def _struct(self, cells: list[Any], depth: int) -> pa.Array | None:
-        missing = _missing(cells)
+    def _struct(self, cells: list[Any], missing: pa.Array | None, depth: int) -> pa.Array | None:
         fields = self.columns(
             cells if missing is None else [_NO_MEMBERS if each is None else each for each in cells], depth + 1
         )
@@ -61,8 +68,7 @@ class Pivot:
             return None
         return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=missing)
 
-    def _list(self, cells: list[Any], depth: int) -> pa.Array | None:
-        missing = _missing(cells)
+    def _list(self, cells: list[Any], missing: pa.Array | None, depth: int) -> pa.Array | None:
         lists = cells if missing is None else [each or () for each in cells]
         offsets = np.append(0, np.fromiter(map(len, lists), np.int64, len(lists)).cumsum())
         elements = self._column(list(chain.from_iterable(lists)), depth + 1)
@@ -71,7 +77,3 @@ class Pivot:
 
 def _is_ordinary(name: Any) -> bool:
     return type(name) is str and 0 < len(name) < 1000 and name.isprintable()
-
-
-def _missing(cells: list[Any]) -> pa.Array | None:
-    return pa.array([each is None for each in cells]) if None in cells else None

@@ -125,6 +125,11 @@ def from_content(data: Any, ends: npt.NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(ends), [None, pa.py_buffer(bounds), pa.py_buffer(data)])
 
 
+def from_lines(data: bytes) -> pa.Array:
+    """Each line with its newline, without a copy. What follows the last newline is left out."""
+    return from_content(data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
+
+
 def escaped(array: pa.Array) -> pa.Array:
     """The texts as they stand between JSON's quotes."""
     data = content(array)
