@@ -6,7 +6,7 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 
-from dynamodb_bulk.core.sources.base import BATCH_BYTES
+from dynamodb_bulk.core.sources.base import ARROW_BYTES
 from tests.sources.reading import SECRET, drain, opened, parquet, read, refusal
 
 
@@ -36,9 +36,26 @@ def test_repeats_of_a_large_cell_do_not_break_bounded_memory(write, settings, ne
     before, seen = pa.total_allocated_bytes(), 0
     for call in source.batches():
         seen += (count := len(call().rows))
-        assert count * cell <= BATCH_BYTES
+        assert count * cell <= ARROW_BYTES
         assert pa.total_allocated_bytes() - before < 150 << 20
     assert seen == rows
+
+
+def test_one_large_cell_among_many_small_ones_does_not_either(write):
+    cells = [f"{at}" for at in range(20_000)] + ["x" * 100_000]
+    column = pa.DictionaryArray.from_arrays(pa.array([*range(20_000), *[20_000] * 4000]), cells)
+    source = opened(write("a.parquet", parquet({"id": column}, store_schema=False)))
+    before, seen = pa.total_allocated_bytes(), 0
+    for call in source.batches():
+        seen += len(call().rows)
+        assert pa.total_allocated_bytes() - before < 150 << 20
+    assert seen == len(column)
+
+
+def test_long_lists_of_booleans_count_for_more_than_their_bits(write):
+    flags = pa.ListArray.from_arrays(range(0, 5_000_001, 5000), pa.repeat(True, 5_000_000))
+    source = opened(write("a.parquet", parquet({"id": flags})))
+    assert max(len(call().rows) for call in source.batches()) * 5000 * len('{"BOOL":true},') < 2 * ARROW_BYTES
 
 
 def test_small_files_of_one_schema_share_a_batch(write, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dynamodb_bulk.core.sources.base import BATCH_BYTES
+from dynamodb_bulk.core.sources.base import ARROW_BYTES, BATCH_BYTES
 from tests.sources.reading import SECRET, drain, opened, read, refusal
 
 ROWS = [{"id": 1, "tags": ["a"]}, {"id": 2, "tags": []}]
@@ -66,7 +66,9 @@ def test_a_generator_may_reuse_its_dict_and_a_stray_value_is_one_reject():
 def test_large_rows_come_in_batches_sized_by_bytes(kind):
     rows = [{"id": "x" * 400_000}] * 40
     result = read(lambda: rows if kind is dict else pa.Table.from_pylist(rows, pa.schema({"id": kind})))
-    assert max(len(batch.rows) for batch in result.batches) * 400_000 < 1.1 * BATCH_BYTES
+    assert max(len(batch.rows) for batch in result.batches) * 400_000 < 1.1 * (
+        BATCH_BYTES if kind is dict else ARROW_BYTES
+    )
     assert result.positions == list(range(1, 41))
 
 

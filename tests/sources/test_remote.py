@@ -58,10 +58,10 @@ def test_an_object_that_changed_after_listing_is_refused(remote):
 
 
 def test_large_parquet_is_read_in_ranges_and_stays_pinned(remote):
-    table = {"id": range(90), "blob": pa.array([os.urandom(100_000) for _ in range(90)])}
+    table = {"id": range(180), "blob": pa.array([os.urandom(100_000) for _ in range(180)])}
     remote.put("a.parquet", parquet(table, row_group_size=30))
     source = opened(f"{remote.root}/a.parquet", fs=remote.fs)
-    assert drain(source).ids == list(range(90))
+    assert drain(source).ids == list(range(180))
     calls = source.batches()
     next(calls)
     remote.put("a.parquet", parquet(table, row_group_size=45))

@@ -8,8 +8,10 @@ from base64 import b64encode
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from amazon.ion import simpleion
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -31,6 +33,8 @@ LEAVES = {
     pa.binary(): st.binary(max_size=4),
     pa.bool_(): st.booleans(),
     pa.int64(): st.integers(-(2**63), 2**63 - 1),
+    pa.int8(): st.integers(-128, 127),
+    pa.uint64(): st.integers(2**64 - 9, 2**64 - 1),
     pa.float64(): st.floats(),
     pa.float32(): st.floats(width=32),
     pa.decimal128(38, 12): st.integers(-(10**38) + 1, 10**38 - 1).map(lambda digits: Decimal(f"{digits}e-12")),
@@ -85,6 +89,60 @@ def test_the_columnar_shortcuts_write_the_same_bytes_as_the_value_rules(tmp_path
 
     assert outcome(columnar) == by_the_rules(to_rows(table), nulls=nulls)
     shutil.rmtree(tmp_path / "staging")
+
+
+@settings(max_examples=60)
+@given(table=tables(), nulls=st.sampled_from(["omit", "keep"]), dictionaries=st.booleans())
+def test_so_do_those_that_only_a_batch_of_many_rows_takes(tmp_path, table, nulls, dictionaries):
+    # The last row is rare, as text that needs escapes usually is.
+    picks = np.append(np.arange(1200) % max(1, table.num_rows - 1), table.num_rows - 1)
+    columns = {
+        name: pa.DictionaryArray.from_arrays(picks, each) if dictionaries else each.take(picks)
+        for name, each in zip(table.schema.names, table.columns, strict=True)
+    }
+    many = pa.record_batch(columns | {"pk": [f"k{at}" for at in range(len(picks))]})
+
+    staged = stage_locally(tmp_path, many, max_rejects="100%", nulls=nulls)
+
+    assert outcome(staged) == by_the_rules(to_rows(many), nulls=nulls)
+    shutil.rmtree(tmp_path / "staging")
+
+
+@settings(max_examples=25)
+@given(
+    digits=st.integers(1, 19),
+    decimals=st.integers(0, 19),
+    signed=st.booleans(),
+    outlier=st.none() | st.floats(),
+    seed=st.integers(0, 99),
+)
+def test_so_do_those_for_numbers_with_a_fixed_point_and_for_times(tmp_path, digits, decimals, signed, outlier, seed):
+    chance, most = np.random.default_rng(seed), min(10**digits, 2**63 - 1)
+    units = chance.integers(-most * signed, most, 8200)
+    units -= np.fmod(units, 10 ** chance.integers(0, min(digits, 18) + 1, len(units)))  # zeros to be dropped
+    exact = [Decimal(each).scaleb(-decimals) for each in units.tolist()]
+    table = pa.record_batch(
+        {
+            "pk": [f"k{at}" for at in range(len(units))],
+            "decimal": pa.array([None, *exact[1:]], pa.decimal128(38, decimals)),
+            "double": pa.array([*map(float, exact[1:]), outlier], pa.float64()),
+            "time": pa.array(units // 10, pa.timestamp("us"), mask=units % 7 == 1),
+        }
+    )
+
+    assert outcome(stage_locally(tmp_path, table, max_rejects="100%")) == by_the_rules(to_rows(table))
+    shutil.rmtree(tmp_path / "staging")
+
+
+@pytest.mark.parametrize("length", [3, 2000], ids=["short", "long"])
+@pytest.mark.parametrize("every", [1, 100], ids=["many", "few"])
+def test_so_do_those_for_escapes(tmp_path, length, every):
+    specials = [*map(chr, range(36)), "\\", "\x7f", "/", "é", "\u2028", "🙂"]
+    cells = [None if at % 5 == 3 else "x" * length for at in range(len(specials) * every * 2)]
+    cells[::every] = [each + "x" * length * side for each in specials for side in (0, 1)]
+    table = pa.record_batch({"pk": [f"k{at}" for at in range(len(cells) + 1)], "text": [*cells, None]})
+
+    assert outcome(stage_locally(tmp_path, table)) == by_the_rules(to_rows(table))
 
 
 def outcome(staged):

@@ -308,3 +308,25 @@ def test_an_option_that_names_no_column_is_refused(stage):
         stage(pa.table({"pk": ["a"], "amount": ["1"]}), types={"amuont": "N"})
     # Without a schema, the field may just be absent tonight.
     assert '"rare"' in stage([{"pk": "a"}], types={"rare": "N"}).plan.notes[0]
+
+
+VIEW = pa.string_view()
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array(["a", "b", None], VIEW), "a"),
+        (pa.array([["a"], ["b"], None], pa.large_list(VIEW)), ["a"]),
+        (pa.array([{"x": "a"}, {"x": "b"}, None], pa.struct({"x": VIEW})), {"x": "a"}),
+        (pa.array([[("x", "a")], [("x", "b")], None], pa.map_(VIEW, VIEW)), {"x": "a"}),
+        (pa.RunEndEncodedArray.from_arrays([2, 3], ["a", None]), "a"),
+        (pa.array(["a", "b", None], VIEW).cast(pa.json_(VIEW)), "a"),
+    ],
+    ids=["text", "list", "struct", "map", "runs", "extension"],
+)
+def test_views_as_polars_exports_them_and_runs_can_have_rejects(stage, column, expected):
+    staged = stage(pa.table({"pk": ["k1", "", "k3"], "v": column}), max_rejects=1)
+
+    assert staged.rows == [{"pk": "k1", "v": expected}, {"pk": "k3"}]
+    assert [each["row"] for each in staged.rejects] == [2]

@@ -1,5 +1,6 @@
 """The `dynamodb-bulk` command. It imports neither Airflow nor, before it needs them, any heavy library."""
 
+import gc
 import logging
 import signal
 import sys
@@ -9,6 +10,7 @@ from dynamodb_bulk.cli.arguments import given_options, make_parser
 from dynamodb_bulk.core.errors import BulkLoadError, OptionError
 
 DONE, REFUSED, USAGE, INTERRUPTED = 0, 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, collecting takes a sixth of the start-up
 
 
 class _WithoutPandas:
@@ -23,7 +25,10 @@ def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
     # As an exception, so that uploads are aborted and spills removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python would search all that it is about to drop
+    sys.exit(status)
 
 
 def run(argv: Sequence[str]) -> int:

@@ -1,15 +1,14 @@
-"""Items in DynamoDB JSON: their canonical text, their hash and their size.
+"""Items in DynamoDB JSON: their canonical text and their size.
 
 The canonical text is a stored format, since fingerprints are hashes of it. docs/architecture.md specifies it.
 """
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_128_digest
 
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.table import Index, Table
@@ -70,11 +69,6 @@ def _canonical(value: Typed) -> Typed:
 def line(item: Item) -> bytes:
     """A canonical item as a record without a condition."""
     return b'{"Item":%b}\n' % to_json(item)
-
-
-def hashes(lines: Iterable[bytes]) -> bytes:
-    """Sixteen bytes for each line."""
-    return b"".join(map(xxh3_128_digest, lines))
 
 
 def key_text(item: Item, key: Sequence[str]) -> bytes:

@@ -16,7 +16,7 @@ _READ_BYTES = 4 << 20
 
 def compressor() -> Any:
     # Attribute names repeat in every line, so a short window and a small table find nearly all that there is to find.
-    parameters = zstandard.ZstdCompressionParameters.from_level(1, window_log=18, hash_log=11, write_checksum=True)
+    parameters = zstandard.ZstdCompressionParameters.from_level(1, window_log=17, hash_log=11, write_checksum=True)
     return zstandard.ZstdCompressor(compression_params=parameters).compressobj()
 
 

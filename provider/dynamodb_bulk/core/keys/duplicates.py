@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from dynamodb_bulk.core.options import Options
+from dynamodb_bulk.core.threads import cpu_threads, in_threads
 
 Position = tuple[int, int]  # file, row
 EXAMPLES = 1000
+_SORTED_AT_ONCE = 100_000
 
 
 @dataclass
@@ -32,7 +34,10 @@ def repeated_hashes(parts: Iterable[pl.Series], total: int) -> tuple[pl.Series, 
     for each in parts:
         hashes[filled : filled + len(each)] = each.to_numpy()
         filled += len(each)
-    hashes.sort()
+    threads = cpu_threads() if total > _SORTED_AT_ONCE else 1
+    cuts = np.arange(1, threads) * total // threads
+    hashes.partition(cuts)
+    list(in_threads(np.ndarray.sort, np.split(hashes, cuts), threads))
     repeats = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).set_sorted()
     return repeats.unique(), len(repeats)
 

@@ -11,6 +11,7 @@ import numpy as np
 from dynamodb_bulk.core import items, ranges
 from dynamodb_bulk.core.errors import RefusedError
 from dynamodb_bulk.core.formats.arrow_files import read_batches
+from dynamodb_bulk.core.formats.hashes import hashes
 from dynamodb_bulk.core.formats.journal import Outcome, ReadBack
 from dynamodb_bulk.core.load import admission
 from dynamodb_bulk.core.load.folder import Load
@@ -18,6 +19,7 @@ from dynamodb_bulk.core.load.inputs import Numbers, as_mask, as_ranges
 from dynamodb_bulk.core.load.unwritten import unwritten_records
 from dynamodb_bulk.core.ranges import Ranges
 from dynamodb_bulk.core.service.reading import fetch
+from dynamodb_bulk.core.values.texts import binary
 from dynamodb_bulk.core.wording import counted
 
 log = logging.getLogger(__name__)
@@ -104,16 +106,8 @@ def _compare(load: Load, at: int, numbers: Numbers) -> Iterator[tuple[int, dict[
             chosen = numbers[first : min(high, first + _KEYS_AT_ONCE)]
             rows = batch.select(["key", "hash", "file", "row"]).take(chosen - start).to_pylist()
             live = fetch(load.aws.dynamodb, load.plan.table, [row["key"] for row in rows if row["key"]])
-            for number, row in zip(chosen.tolist(), rows, strict=True):
+            lines = [items.line(live[row["key"]]) if row["key"] in live else None for row in rows]
+            for number, row, found in zip(chosen.tolist(), rows, hashes(binary(lines)).to_pylist(), strict=True):
                 if row["key"]:
-                    item = live.get(row["key"])
-                    yield (
-                        number,
-                        row,
-                        "missing"
-                        if item is None
-                        else "different"
-                        if items.hashes([items.line(item)]) != row["hash"]
-                        else None,
-                    )
+                    yield number, row, None if found == row["hash"] else "different" if found else "missing"
         start += batch.num_rows

@@ -1,6 +1,6 @@
 """Building and measuring Arrow data. `pa.array` and `to_numpy` are avoided: they import pandas."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
+from dynamodb_bulk.core.sources.base import ARROW_BYTES, ARROW_ROWS, even_step
 
 Positions = npt.NDArray[np.int64]
+_LEAST_ELEMENT = 8  # bytes; a boolean is one bit here, and fourteen bytes as JSON
+_SHORT = 32  # bytes; which of such values a row holds makes little difference
 
 
 def text_scalar(text: str | None) -> pa.Scalar:
@@ -40,6 +42,16 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_nested(kind) and hasattr(kind, "value_type") and not pa.types.is_run_end_encoded(kind)
 
 
+def holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
+    """Whether the type, or any within it, passes the test."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return holds(kind.storage_type, test)
+    inner = (
+        [kind.value_type] if pa.types.is_dictionary(kind) else [kind.field(at).type for at in range(kind.num_fields)]
+    )
+    return test(kind) or any(holds(each, test) for each in inner)
+
+
 def as_list(array: pa.Array) -> pa.Array:
     """A map as the list of pairs that it is, since list kernels do not take maps."""
     return array.view(pa.list_(array.type.field(0))) if pa.types.is_map(array.type) else array
@@ -53,25 +65,33 @@ def decoded_bytes(array: pa.Array) -> int:
     if isinstance(array, pa.ExtensionArray):
         return decoded_bytes(array.storage)
     if pa.types.is_dictionary(kind):
-        return _repeated_bytes(array.dictionary, numbers(array.indices.drop_null())) + 4 * len(array)
+        values = array.dictionary
+        if values.type == pa.string() and len(values) and _longest(values) <= _SHORT:
+            return int(values.nbytes // len(values) + 4) * len(array)
+        return _repeated_bytes(values, numbers(array.indices.drop_null())) + 4 * len(array)
     if pa.types.is_run_end_encoded(kind):
         rows = np.arange(array.offset, array.offset + len(array))
         return _repeated_bytes(array.values, np.searchsorted(numbers(array.run_ends), rows, "right"))
     if pa.types.is_struct(kind):
         return sum(decoded_bytes(array.field(at)) for at in range(kind.num_fields))
     if pa.types.is_map(kind) or is_list(kind):
-        return decoded_bytes(as_list(array).flatten()) + 4 * len(array)
-    sizes = lengths(array) if _is_view(kind) else None
+        elements = as_list(array).flatten()
+        return max(decoded_bytes(elements), _LEAST_ELEMENT * len(elements)) + 4 * len(array)
+    sizes = lengths(array) if is_view(kind) else None
     return int(array.nbytes if sizes is None else sizes.sum() + 4 * len(array))
 
 
-def _is_view(kind: pa.DataType) -> bool:
+def _longest(texts: pa.Array) -> int:
+    return int(np.diff(np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)).max())
+
+
+def is_view(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
 
 
 def lengths(array: pa.Array) -> npt.NDArray[Any] | None:
     """Of each text or binary value; None for other types."""
-    if _is_view(array.type):
+    if is_view(array.type):
         views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
         return views[::4] * flags(array.is_valid())
     if array.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
@@ -89,11 +109,11 @@ def _repeated_bytes(values: pa.Array, uses: Positions) -> int:
 def slices(data: pa.RecordBatch, start: int = 0) -> Iterator[tuple[int, int, pa.RecordBatch]]:
     """Cut rows down to the size of a batch. Yields each part's first row, its size, and the part."""
     rows = data.num_rows
-    size = sum(map(decoded_bytes, data.columns)) if rows <= BATCH_ROWS else 0
-    if rows <= 1 or (rows <= BATCH_ROWS and size <= BATCH_BYTES):
+    size = sum(map(decoded_bytes, data.columns)) if rows <= ARROW_ROWS else 0
+    if rows <= 1 or (rows <= ARROW_ROWS and size <= ARROW_BYTES):
         if rows:
             yield start, size, data
         return
-    step = BATCH_ROWS if rows > BATCH_ROWS else -(-rows // (size // BATCH_BYTES + 1))
+    step = even_step(rows, ARROW_ROWS) if rows > ARROW_ROWS else -(-rows // (size // ARROW_BYTES + 1))
     for at in range(0, rows, step):
         yield from slices(data.slice(at, step), start + at)

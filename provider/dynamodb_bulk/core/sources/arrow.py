@@ -1,6 +1,6 @@
 """Arrow data, from Parquet or a stream, as pieces."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 
 import numpy as np
@@ -26,8 +26,8 @@ def pieces_of(
 @lru_cache(64)
 def _traits(fields: tuple[pa.Field, ...]) -> tuple[object | None, list[int]]:
     """What pieces that can be joined have in common, and which columns hold text."""
-    joinable = not any(_holds(each.type, _is_narrow_dictionary) for each in fields)
-    return object() if joinable else None, [at for at, each in enumerate(fields) if _holds(each.type, _is_text)]
+    joinable = not any(arrays.holds(each.type, _is_narrow_dictionary) for each in fields)
+    return object() if joinable else None, [at for at, each in enumerate(fields) if arrays.holds(each.type, _is_text)]
 
 
 def _batch(
@@ -60,15 +60,6 @@ def _is_ascii(column: pa.Array) -> bool:
     _, offsets, characters = column.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[column.offset, column.offset + len(column)]]
     return bool(start == end or np.frombuffer(characters, np.uint8)[start:end].max() < 128)
-
-
-def _holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
-    if isinstance(kind, pa.BaseExtensionType):
-        return _holds(kind.storage_type, test)
-    inner = (
-        [kind.value_type] if pa.types.is_dictionary(kind) else [kind.field(at).type for at in range(kind.num_fields)]
-    )
-    return test(kind) or any(_holds(each, test) for each in inner)
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -1,5 +1,6 @@
 """What every source gives to staging."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol
@@ -8,9 +9,14 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-BATCH_BYTES = 7 << 20  # of decoded source data; a batch grows about threefold as DynamoDB JSON
-BATCH_ROWS = 32_768
+BATCH_BYTES, BATCH_ROWS = 7 << 20, 32_768  # of source text, which grows about tenfold as Python objects
+ARROW_BYTES, ARROW_ROWS = 13 << 20, 65_536  # of Arrow data, which grows about twofold as DynamoDB JSON
 RECORD_BYTES = 16 << 20  # the longest line or record of text
+
+
+def even_step(count: int, most: int) -> int:
+    """The size of equal parts of at most `most`. A small remainder would cost nearly as much as a full batch."""
+    return math.ceil(count / math.ceil(count / most)) if count > 0 else 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ import numpy as np
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import text
 from dynamodb_bulk.core.sources.arrays import Positions
-from dynamodb_bulk.core.sources.base import BATCH_ROWS, RECORD_BYTES
+from dynamodb_bulk.core.sources.base import BATCH_ROWS, RECORD_BYTES, even_step
 from dynamodb_bulk.core.sources.csv_header import Header
 
 LF, CR, QUOTE = b'\n\r"'
@@ -54,7 +54,7 @@ def chunks(blocks: Iterable[bytes], header: Header, path: str) -> Iterator[Chunk
         if len(long := np.flatnonzero(np.diff(bounds, append=len(data)) > RECORD_BYTES)):
             raise text.too_long(f"{path} line {lines[long[0]]:,}")
         count = len(last_lines)
-        step = -(-count // -(-count // BATCH_ROWS)) if count else 1
+        step = even_step(count, BATCH_ROWS)
         for at in range(0, count, step):
             part = slice(at, min(at + step, count))
             yield Chunk(data, bounds[part], bounds[1:][part], lines[part], quotes, misquoted)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import text
-from dynamodb_bulk.core.sources.base import BATCH_ROWS, RECORD_BYTES
+from dynamodb_bulk.core.sources.base import BATCH_ROWS, RECORD_BYTES, even_step
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _SCALAR = re.compile(_STRING + rb'|[^\s",]+|\S', re.DOTALL)
@@ -77,7 +77,7 @@ def values(blocks: Iterable[bytes], path: str, scan: Scanner) -> Iterator[Texts]
 
 
 def _lots(first: int, texts: list[bytes]) -> Iterator[Texts]:
-    step = -(-len(texts) // -(-len(texts) // BATCH_ROWS)) if texts else 1
+    step = even_step(len(texts), BATCH_ROWS)
     return (Texts(first + at, texts[at : at + step]) for at in range(0, len(texts), step))
 
 

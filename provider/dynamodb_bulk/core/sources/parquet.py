@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from dynamodb_bulk.core.errors import SourceError
 from dynamodb_bulk.core.sources import arrow, int96, parquet_dictionary
-from dynamodb_bulk.core.sources.base import BATCH_BYTES, BATCH_ROWS
+from dynamodb_bulk.core.sources.base import ARROW_BYTES, ARROW_ROWS, even_step
 from dynamodb_bulk.core.sources.file import Piece, Reading
 from dynamodb_bulk.core.sources.parquet_pandas import PandasLayout
 
@@ -95,7 +95,9 @@ class _File:
         readers = self._readers(group)
         step, most = self._steps(group)
         streams = [
-            reader.iter_batches(step, [index], self._int96 if at else None, use_threads=False)
+            reader.iter_batches(
+                even_step(group.num_rows, step), [index], self._int96 if at else None, use_threads=False
+            )
             for at, reader in enumerate(readers)
         ]
         done = 0
@@ -108,7 +110,7 @@ class _File:
             done += data.num_rows
             step = min(most, 16 * step, _rows_per_batch(sum(piece.size for piece in pieces), data.num_rows))
             for reader in readers:
-                reader.set_batch_size(step)
+                reader.set_batch_size(even_step(group.num_rows - done, step))
             yield from pieces
         if done != group.num_rows:
             raise pa.ArrowInvalid
@@ -146,7 +148,7 @@ class _File:
         chunks = [group.column(at) for at in self._texts]
 
         def most_rows(worst: int) -> int:
-            return max(1, min(BATCH_ROWS, _READ_BYTES * group.num_rows // max(worst, 1)))
+            return max(1, min(ARROW_ROWS, _READ_BYTES * group.num_rows // max(worst, 1)))
 
         # No value is longer than its column. For a small group that bound is tight enough, and costs no reading.
         most = most_rows(sum(chunk.total_uncompressed_size * chunk.num_values for chunk in chunks))
@@ -194,4 +196,4 @@ class _Window(io.RawIOBase):
 
 def _rows_per_batch(size: int, rows: int) -> int:
     # Aims a little low, so that a batch rarely has to be cut in two.
-    return max(1, min(BATCH_ROWS, int(0.9 * BATCH_BYTES * rows / max(size, 1))))
+    return max(1, min(ARROW_ROWS, int(0.9 * ARROW_BYTES * rows / max(size, 1))))

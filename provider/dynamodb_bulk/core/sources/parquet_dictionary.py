@@ -48,9 +48,11 @@ def _longest_value(page: memoryview, count: int) -> int:
     # Each value follows its length in four bytes, the last of them zero. Text has no other zeros, so they mark it off.
     if len(page) < _HARMLESS * count:  # long values are quicker to step over
         zero = np.frombuffer(page, np.uint8) == 0
-        marks = np.flatnonzero(zero[:-1] > zero[1:])
-        if count - 1 <= len(marks) <= count:  # an empty value at the end leaves no mark
-            return int(np.diff(marks, prepend=0, append=len(page)).max())
+        marks = zero[:-1] > zero[1:]
+        if count - 1 <= np.count_nonzero(marks) <= count:  # an empty value at the end leaves no mark
+            words = marks[: len(marks) - len(marks) % 16].view(np.uint64)
+            marked = np.flatnonzero((words[::2] | words[1::2]) != 0)  # sixteen bytes at a time is close enough
+            return 16 * (int(np.diff(marked, prepend=0, append=len(page) // 16).max()) + 1)
     at = most = 0
     while at < len(page):
         length = int.from_bytes(page[at : at + 4], "little")

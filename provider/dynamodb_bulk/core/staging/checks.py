@@ -11,7 +11,8 @@ from dynamodb_bulk.core.sources.base import Problem
 from dynamodb_bulk.core.staging.encode import Encoded
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.values import texts
-from dynamodb_bulk.core.values.texts import Mask, Text
+from dynamodb_bulk.core.values.joining import Text
+from dynamodb_bulk.core.values.texts import Mask
 
 _KEY_BYTES = {"partition": 2048, "sort": 1024}
 _SORTABLE = r'^\{"(N":"|S":"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d\.\d{6}Z?)?"\}$)'

@@ -14,7 +14,7 @@ from dynamodb_bulk.core.option_values import Condition, write_mode
 from dynamodb_bulk.core.sources.typed_json import row_of
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.values.convert import NULL_VALUE, Converter
-from dynamodb_bulk.core.values.texts import Text
+from dynamodb_bulk.core.values.joining import Text
 
 _END = b"}\n"
 

@@ -26,8 +26,8 @@ from dynamodb_bulk.core.staging.rejects import EXAMPLES
 from dynamodb_bulk.core.staging.shape import Shape
 from dynamodb_bulk.core.staging.writer import MOST_OPEN, ObjectWriter
 from dynamodb_bulk.core.storage import Folder, LocalFolder
+from dynamodb_bulk.core.values.joining import Text
 from dynamodb_bulk.core.values.spelling import doubt_about_decimals
-from dynamodb_bulk.core.values.texts import Text
 from dynamodb_bulk.core.wording import counted
 
 

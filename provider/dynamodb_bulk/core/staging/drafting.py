@@ -65,7 +65,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
         files.update(np.flatnonzero(np.bincount(batch.files)).tolist(), (each.file for each in batch.unreadable))
         try:
             for frame in framer.frames(batch):
-                scatter.write(frame.lines, frame.index)
+                scatter.write(frame.lines, frame.index, frame.growth)
                 rejects.write(frame.rejects, frame.invalid)
         except pa.ArrowException as error:  # its message may quote a value
             raise SourceError(f"{job.files[batch.files[0]]} could not be converted ({type(error).__name__}).") from None

@@ -20,8 +20,9 @@ from dynamodb_bulk.core.staging.shape import Rule, Shape
 from dynamodb_bulk.core.values import columns, leaves, texts
 from dynamodb_bulk.core.values.convert import MAX_NAME_BYTES, NULL_VALUE
 from dynamodb_bulk.core.values.from_arrow import simplified, to_rows
+from dynamodb_bulk.core.values.joining import Text
 from dynamodb_bulk.core.values.pivot import Pivot
-from dynamodb_bulk.core.values.texts import Mask, Text
+from dynamodb_bulk.core.values.texts import Mask
 from dynamodb_bulk.core.values.verbatim import attribute, verbatim
 
 _FAULTS = (Invalid, UnicodeEncodeError, RecursionError)
@@ -77,7 +78,7 @@ def _encode_columns(
         if rule.attribute in values:
             values[rule.attribute] = text
         keeps_null = shape.converter.keep_nulls and not rule.is_key
-        attributes[rule.attribute] = columns.or_null(text, rows) if keeps_null else text
+        attributes[rule.attribute] = text.otherwise(columns.NULL_TEXT) if keeps_null else text
 
     def lines(ignored: Collection[str]) -> pa.Array:
         inside = columns.members([each for each in attributes.items() if each[0] not in ignored], rows)

@@ -1,6 +1,5 @@
 """One batch of a source, encoded and checked: records to write, their index, and rejects."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,19 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dynamodb_bulk.core import items
 from dynamodb_bulk.core.cells import Invalid
-from dynamodb_bulk.core.sources.base import Batch, Columns, Problem, Records
+from dynamodb_bulk.core.formats.hashes import hashes
+from dynamodb_bulk.core.sources.base import Batch, Columns, Problem, Records, even_step
 from dynamodb_bulk.core.staging.checks import check
 from dynamodb_bulk.core.staging.conditions import Guard, with_own_condition
 from dynamodb_bulk.core.staging.encode import Encoded, encode, rows_of
 from dynamodb_bulk.core.staging.shape import Shape
+from dynamodb_bulk.core.staging.shuffling import random_order, shuffled
 from dynamodb_bulk.core.values import texts
-from dynamodb_bulk.core.values.texts import Text
+from dynamodb_bulk.core.values.joining import Text
 
-_FRAME_BYTES = 16 << 20
-_CACHE_BYTES = 256 << 10
-HASH = pa.binary(16)
+_FRAME_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +37,7 @@ class Frame:
     index: pa.RecordBatch  # one row for each of them
     invalid: pa.RecordBatch  # index rows of the rejects whose key could be read
     rejects: list[Reject]
+    growth: float  # from the rows in the source to these records
 
 
 class Framer:
@@ -68,10 +67,11 @@ class Framer:
         if not isinstance(batch, Columns):
             yield batch
             return
+        batch = shuffled(batch)
         repeated = len(repr(self.shape.options.attributes)) + sum(
             len(f"{field.name}{field.type}") + 12 for field in batch.data.schema
         )
-        step = max(1, _FRAME_BYTES // repeated)
+        step = even_step(rows, max(1, _FRAME_BYTES // repeated))
         for start in range(0, rows, step):
             part = slice(start, start + step)
             problems = {at - start: each for at, each in batch.problems.items() if start <= at < start + step}
@@ -87,9 +87,13 @@ class Framer:
 
         bad = np.zeros(len(lines), bool)
         bad[list(encoded.problems)] = True
-        # Neighbours in a sorted source share partitions, and would be written at the same moment.
-        order = np.random.default_rng(len(lines)).permutation(np.flatnonzero(~bad))
-        return Frame(lines.take(order), index.take(order), index.filter(bad & keyed), _rejects(batch, encoded.problems))
+        invalid = index.filter(bad & keyed) if encoded.problems else index[:0]
+        # Columns were shuffled while they were small. Records are only now: Python is slow to visit them out of order.
+        if encoded.problems or isinstance(batch, Records):
+            order = random_order(len(lines)) if isinstance(batch, Records) else np.arange(len(lines))
+            lines, index = (each.take(order[~bad[order]]) for each in (lines, index))
+        growth = lines.nbytes / (batch.data.nbytes + 1) if isinstance(batch, Columns) else 1
+        return Frame(lines, index, invalid, _rejects(batch, encoded.problems), growth)
 
     def _conditioned(self, batch: Batch, encoded: Encoded) -> tuple[pa.Array, np.ndarray[Any, Any]]:
         checksums = np.zeros(len(encoded.lines), np.uint32)
@@ -112,7 +116,7 @@ class Framer:
         key = [piece for name in table.key for piece in (b",", *values[name].pieces)][1:]
         index = {
             "key": Text(key).joined(rows),
-            "hash": _hashes(encoded.lines),
+            "hash": hashes(encoded.lines),
             "file": batch.files,
             "row": batch.rows,
             "condition": conditions,
@@ -127,33 +131,25 @@ class Framer:
                 values[options.version_attribute or ""].joined(rows), len('{"N":"'), -len('"}')
             )
         if encoded.compared is not None:
-            index["compared"] = _hashes(encoded.compared)
+            index["compared"] = hashes(encoded.compared)
         if table.ttl_attribute in options.ignore_changes:
             found = pc.extract_regex(values[table.ttl_attribute].joined(rows), r'^\{"N":"(?P<seconds>\d{1,12})')
             index["ttl"] = found.flatten()[0].cast(pa.string()).cast(pa.int64())
         return pa.record_batch(index)
 
 
-def _hashes(lines: pa.Array) -> pa.Array:
-    # Python makes an object of each line. Read from a stretch that fits the cache, each reuses the last one's memory.
-    data, sizes = texts.content(lines).data, texts.lengths(lines).tolist()
-    step, start, digests = max(1, _CACHE_BYTES * len(sizes) // (len(data) + 1)), 0, []
-    for first in range(0, len(sizes), step):
-        stretch = sizes[first : first + step]
-        digests.append(items.hashes(map(io.BytesIO(data[start : (start := start + sum(stretch))]).read, stretch)))
-    return pa.Array.from_buffers(HASH, len(lines), [None, pa.py_buffer(b"".join(digests))])
-
-
 def _rejects(batch: Batch, problems: dict[int, Problem]) -> list[Reject]:
-    found = sorted(problems)
-    if not found:
+    if not problems:
         return []
+    chosen = np.fromiter(problems, np.intp)
+    chosen = chosen[np.lexsort((batch.rows[chosen], batch.files[chosen]))]
+    found = chosen.tolist()
     field = "item" if isinstance(batch, Records) and batch.finished else "data"
     conditions = batch.conditions if isinstance(batch, Records) else {}
     contents = [
         {field: row, "condition": conditions.get(at)} for at, row in zip(found, rows_of(batch, found), strict=True)
     ]
-    positions = zip(batch.files[found].tolist(), batch.rows[found].tolist(), strict=True)
+    positions = zip(batch.files[chosen].tolist(), batch.rows[chosen].tolist(), strict=True)
     return [
         Reject(*where, problems[at], content) for at, where, content in zip(found, positions, contents, strict=True)
     ]

@@ -16,6 +16,7 @@ from dynamodb_bulk.core.errors import InvalidRowsError, OptionError, RefusedErro
 from dynamodb_bulk.core.formats import naming
 from dynamodb_bulk.core.formats import plan as plans
 from dynamodb_bulk.core.formats.arrow_files import ArrowWriter
+from dynamodb_bulk.core.formats.hashes import HASH, hashes
 from dynamodb_bulk.core.formats.plan import InPlace, Plan, StagedObject
 from dynamodb_bulk.core.keys.selection import Part, select
 from dynamodb_bulk.core.options import Options
@@ -32,9 +33,8 @@ from dynamodb_bulk.core.wording import counted
 log = logging.getLogger(__name__)
 _STAGE_IT = "Load it as a source instead: staging mends this."
 _MAGIC = {b"\x1f\x8b": "GZIP", b"\x28\xb5\x2f\xfd": "ZSTD"}
-_SCHEMA = pa.schema(
-    {"key": pa.binary(), "hash": pa.binary(16), "file": pa.int32(), "row": pa.int64(), "condition": pa.uint32()}
-)
+_CHUNK_ROWS, _CHUNK_BYTES = 8192, 8 << 20
+_SCHEMA = pa.schema({"key": pa.binary(), "hash": HASH, "file": pa.int32(), "row": pa.int64(), "condition": pa.uint32()})
 
 
 def plan_in_place(
@@ -148,8 +148,9 @@ def _indexed(
 
     try:
         remaining = rows()
-        while chunk := list(itertools.islice(remaining, 8192)):
-            writer.write(pa.RecordBatch.from_pylist(chunk, _SCHEMA))
+        while chunk := _next_chunk(remaining):
+            found = hashes(pa.array([each.get("line") for each in chunk], pa.binary()))
+            writer.write(pa.RecordBatch.from_pylist(chunk, _SCHEMA).set_column(1, "hash", found))
     except SourceError as error:
         raise SourceError(
             f"{error} Nothing was written. Loading it as a source instead, through staging, reads more kinds of file."
@@ -161,10 +162,19 @@ def _indexed(
     ), bool(unconditional)
 
 
+def _next_chunk(rows: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
+    chunk, size = [], 0
+    for row in itertools.islice(rows, _CHUNK_ROWS):
+        chunk.append(row)
+        if (size := size + len(row.get("line", b""))) > _CHUNK_BYTES:
+            break
+    return chunk
+
+
 def _identified(document: dict[str, Any] | None, table: Table) -> dict[str, bytes]:
     """Nothing for a record that the service will reject, whose values may have any shape."""
     try:
         item = items.canonical(document["Item"] if document else {})
-        return {"key": items.key_text(item, table.key), "hash": items.hashes([items.line(item)])}
+        return {"key": items.key_text(item, table.key), "line": items.line(item)}
     except (Invalid, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         return {}

@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -97,10 +95,7 @@ class Steps:
         return cls(aws, job, Shape(job.table, options), folder, work)
 
     def run_all(self, source: Source, spill: Path) -> tuple[Plan, list[Specimen]]:
-        # Drafting leaves enough gaps to import Polars in, which would otherwise leave all cores but one idle.
-        with ThreadPoolExecutor(1) as aside:
-            aside.submit(import_module, "polars")
-            self.draft(0, source)
+        self.draft(0, source)
         self.decide(spill)
         self.settle(0)
         return self.seal()
@@ -111,7 +106,7 @@ class Steps:
         self.save(f"share-{number}", share)
 
     def decide(self, spill: Path) -> None:
-        from dynamodb_bulk.core.staging import deciding  # only this step needs Polars
+        from dynamodb_bulk.core.staging import deciding  # imports Polars
 
         decision = deciding.decide(self.job, self.shares(), self.shape, self.folder, self.work, spill, kept=self._kept)
         self.save("decision", decision)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 from dynamodb_bulk.core.cells import Invalid, Moment, Number
@@ -14,6 +15,7 @@ from dynamodb_bulk.core.templates import Field, parse_template
 from dynamodb_bulk.core.values.convert import NULL_VALUE, Converter
 
 _STORED_AS = {"TIMESTAMP": "S", "EPOCH": "N"}
+_REMEMBERED_RULES = 4096
 EMPTY_VALUES: tuple[Typed, ...] = ({"S": ""}, {"B": ""}, NULL_VALUE)
 
 
@@ -45,6 +47,7 @@ class Shape:
         made = [self._made(name, value) for name, value in options.attributes.items()] + self._expiry()
         chosen = [self._copy(column, name) for column, name in (options.columns or options.rename).items()]
         self._fixed = {rule.attribute: rule for rule in chosen + made}
+        self._copied = lru_cache(_REMEMBERED_RULES)(lambda name: self._copy(name, name))
         self._check_names()
 
     @property
@@ -67,7 +70,7 @@ class Shape:
     def rules(self, columns: Iterable[str], *, typed: bool = False) -> list[Rule]:
         """A rule for every attribute of a batch with these columns."""
         taken = self._fixed.keys() | self.options.rename.keys()
-        copied = [] if self.options.columns else [self._copy(name, name) for name in columns if name not in taken]
+        copied = [] if self.options.columns else [self._copied(name) for name in columns if name not in taken]
         declared = self.options.types.keys() | self.options.attributes.keys()
         # Stated types are kept. A key of the wrong type is then refused, as DynamoDB itself would.
         return [

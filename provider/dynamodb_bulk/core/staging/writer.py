@@ -22,6 +22,7 @@ from dynamodb_bulk.core.values import texts
 MOST_OPEN = 32  # each holds a part of a multipart upload in memory
 OBJECT_BYTES = 512 << 20  # before compression
 _SMALLEST_OBJECT = 256 << 10
+_MOST_GROWTH = 3  # that is counted on, from a source to its records
 
 
 class Draft(Struct, frozen=True):
@@ -86,10 +87,9 @@ class Scatter:
         self, data: Folder, prefix: str, side: Folder, stem: str, indexes: int, expected_bytes: int | None
     ) -> None:
         self._data, self._prefix, self._side, self._stem, self._indexes = data, prefix, side, stem, indexes
-        expected = 3 * expected_bytes if expected_bytes is not None else 16 * _SMALLEST_OBJECT
-        self._width = min(MOST_OPEN, expected // _SMALLEST_OBJECT + 1)
+        self._expected = expected_bytes if expected_bytes is not None else 16 * _SMALLEST_OBJECT // _MOST_GROWTH
+        self._width = min(MOST_OPEN, _MOST_GROWTH * self._expected // _SMALLEST_OBJECT + 1)
         self._written = 0
-        self._least_slice = max(_SMALLEST_OBJECT // 4, expected // self._width // 8)
         self._idle: PriorityQueue[tuple[int, int]] = PriorityQueue()
         for slot in range(self._width):
             self._idle.put((0, slot))
@@ -97,10 +97,13 @@ class Scatter:
         self._numbers = itertools.count()
         self._drafts: list[Draft] = []
 
-    def write(self, lines: pa.Array, index: pa.RecordBatch) -> None:
+    def write(self, lines: pa.Array, index: pa.RecordBatch, growth: float) -> None:
+        """`growth` is the size of these lines over that of their rows in the source."""
         size = len(texts.content(lines))
         self._written += size
-        slices = -(-size // max(self._least_slice, self._written // self._width // 8))
+        # Objects end up no more than one slice apart.
+        each_object = max(self._written, int(self._expected * min(growth, _MOST_GROWTH))) // self._width
+        slices = -(-size // (max(_SMALLEST_OBJECT, each_object) * 3 // 10))
         bounds = np.linspace(0, len(lines), min(slices, len(lines)) + 1).astype(int).tolist()
         for start, end in itertools.pairwise(bounds):
             with self._smallest() as writer:

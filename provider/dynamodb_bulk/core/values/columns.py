@@ -12,8 +12,10 @@ from dynamodb_bulk.core.items import MAX_DEPTH, to_json
 from dynamodb_bulk.core.templates import Field
 from dynamodb_bulk.core.values import leaves, texts
 from dynamodb_bulk.core.values.convert import MAX_NAME_BYTES, NULL_VALUE, Converter
+from dynamodb_bulk.core.values.escaping import escaped
 from dynamodb_bulk.core.values.from_arrow import flattened, is_list, simplified
-from dynamodb_bulk.core.values.texts import Mask, Piece, Text
+from dynamodb_bulk.core.values.joining import Coded, Piece, Text, two_ways
+from dynamodb_bulk.core.values.texts import Mask
 
 NULL_TEXT = to_json(NULL_VALUE)
 _ISO_SLICES = {"%Y": (0, 4), "%m": (5, 7), "%d": (8, 10), "%H": (11, 13), "%M": (14, 16), "%S": (17, 19)}
@@ -21,10 +23,11 @@ _ISO_SLICES = {"%Y": (0, 4), "%m": (5, 7), "%d": (8, 10), "%H": (11, 13), "%M": 
 
 def encode(array: pa.Array, wanted: str | None, converter: Converter, depth: int = 1) -> Text:
     """Each cell as a typed value such as {"N":"1"}."""
-    if pa.types.is_dictionary(array.type) and len(array.dictionary) < len(array):
+    if pa.types.is_dictionary(array.type) and 0 < len(array.dictionary) < len(array):
         distinct = encode(array.dictionary, wanted, converter, depth)
-        if distinct.odd is None:
-            return Text([distinct.joined(len(array.dictionary)).take(array.indices)])
+        if distinct.odd is None and not distinct.nulls:
+            codes = array.indices.fill_null(0) if array.null_count else array.indices
+            return Text([Coded(distinct.joined(len(array.dictionary)), codes.to_numpy(), texts.nulls(array))])
     array = simplified(array)
     kind = array.type
     if array.null_count == len(array):
@@ -84,12 +87,8 @@ def members(values: Sequence[tuple[str, Text]], rows: int, absent: int = 0) -> l
     pieces: list[Piece] = []
     for at, (name, text) in enumerate(named):
         member = text.within(b"," * (at > anchor) + name, b"," * (at < anchor))
-        pieces += member.pieces if constant[at] else [member.joined(rows).fill_null(texts.scalar(b""))]
+        pieces += (member if constant[at] else member.otherwise(b"")).pieces
     return pieces if anchor >= 0 else [pc.binary_replace_slice(Text(pieces).joined(rows), 0, 1, b"")]
-
-
-def or_null(text: Text, rows: int) -> Text:
-    return Text([text.joined(rows).fill_null(texts.scalar(NULL_TEXT))], text.odd) if text.nulls else text
 
 
 def _has_fit_names(kind: pa.StructType) -> bool:
@@ -101,7 +100,7 @@ def _struct(array: pa.Array, converter: Converter, depth: int) -> Text:
     rows = len(array)
     fields = [encode(each, None, converter, depth + 1) for each in array.flatten()]
     if converter.keep_nulls:
-        fields = [or_null(each, rows) for each in fields]
+        fields = [each.otherwise(NULL_TEXT) for each in fields]
     absent = 0 if converter.keep_nulls else array.null_count
     pieces = members(list(zip((field.name for field in array.type), fields, strict=True)), rows, absent)
     if Text(pieces).nulls < array.null_count:
@@ -111,20 +110,14 @@ def _struct(array: pa.Array, converter: Converter, depth: int) -> Text:
 
 def _list(array: pa.Array, converter: Converter, depth: int) -> Text:
     children, offsets = flattened(array)
-    elements = or_null(encode(children, None, converter, depth + 1), len(children))
-    match elements.pieces:
-        # Where no list is empty, the text around each element can go into the separator, which saves a copy.
-        case [bytes() as before, *inner, bytes() as after] if np.diff(offsets).all():
-            return _gathered(array, Text(inner, elements.odd), offsets, after + b"," + before).within(
-                b'{"L":[' + before, after + b"]}"
-            )
-    return _gathered(array, elements, offsets).within(b'{"L":[', b"]}")
+    elements = encode(children, None, converter, depth + 1).otherwise(NULL_TEXT)
+    return _gathered(array, elements, offsets, b"]").within(b'{"L":[', b"}")
 
 
 def _map(array: pa.Array, converter: Converter, depth: int) -> Text:
     entries, offsets = flattened(array)
     if not len(entries):
-        return _gathered(array, Text([]), offsets).within(b'{"M":{', b"}}")
+        return _gathered(array, Text([]), offsets, b"}").within(b'{"M":{', b"}")
     parents = np.repeat(np.arange(len(array)), np.diff(offsets))
     keys, values = entries.flatten()
     order = pc.sort_indices(pa.table({"parent": parents, "key": keys}), [("parent", "ascending"), ("key", "ascending")])
@@ -132,19 +125,21 @@ def _map(array: pa.Array, converter: Converter, depth: int) -> Text:
     repeated = np.append(False, texts.mask(pc.equal(keys[1:], keys[:-1])) & (parents[1:] == parents[:-1]))
     unfit = (texts.lengths(keys) == 0) | (texts.lengths(keys) > MAX_NAME_BYTES)
     value = encode(values, None, converter, depth + 1)
-    value = or_null(value, len(keys)) if converter.keep_nulls else value
-    odd = texts.either(repeated, unfit, value.odd)
-    member = Text([b'"', texts.escaped(keys), b'":', *value.pieces]).joined(len(keys))
-    kept = np.append(0, np.cumsum(texts.mask(member.is_valid())))[offsets].astype(np.int32)
-    inside = _gathered(array, Text([member.drop_null()]), kept)
-    return Text([b'{"M":{', *inside.pieces, b"}}"], _any_within(odd, offsets))
+    value = value.otherwise(NULL_TEXT) if converter.keep_nulls else value
+    member = Text([b'"', escaped(keys), b'":', *value.pieces], texts.either(repeated, unfit, value.odd))
+    return _gathered(array, member, offsets, b"}").within(b'{"M":{', b"}")
 
 
-def _gathered(array: pa.Array, elements: Text, offsets: np.ndarray[Any, Any], separator: bytes = b",") -> Text:
-    """The elements of each row, joined."""
-    missing = array.is_null() if array.null_count else None
-    lists = pa.ListArray.from_arrays(offsets, elements.joined(int(offsets[-1])), mask=missing)
-    return Text([pc.binary_join(lists, texts.scalar(separator))], _any_within(elements.odd, offsets))
+def _gathered(array: pa.Array, elements: Text, offsets: np.ndarray[Any, Any], closing: bytes) -> Text:
+    """The elements of each row that are not missing, with commas between them and the closing bracket after them."""
+    joined = elements.within(b"", b",").otherwise(b"").joined(int(offsets[-1]))
+    # A row's elements lie side by side already, so only its last comma has to change. The buffer is ours.
+    bounds = texts.offsets(joined).take(offsets)
+    empty = bounds[1:] == bounds[:-1]
+    if not empty.all():
+        texts.content(joined)[bounds[1:][~empty] - 1] = ord(closing)
+    inside = texts.recut(joined, bounds, texts.nulls(array))
+    return Text([inside, two_ways(empty, closing, b"") if empty.any() else b""], _any_within(elements.odd, offsets))
 
 
 def _any_within(odd: Mask | None, offsets: np.ndarray[Any, Any]) -> Mask | None:

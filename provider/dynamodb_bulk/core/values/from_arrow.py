@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dynamodb_bulk.core.cells import Moment, Number, Unfit
+from dynamodb_bulk.core.sources.arrays import holds, is_view
 
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31, counted from 1970
 NUMBER_TEXT = pa.opaque(pa.string(), "number", "dynamodb_bulk")  # with the digits that the source wrote
@@ -28,6 +29,26 @@ def simplified(array: pa.Array) -> pa.Array:
     if pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind):
         return array.cast(pa.binary())
     return array
+
+
+def takable(array: pa.Array) -> pa.Array:
+    """The same values without views or runs at any depth, since Arrow cannot pick rows out of those."""
+    if not holds(array.type, _is_untakable):
+        return array
+    array = simplified(array.storage if isinstance(array, pa.ExtensionArray) else array)
+    kind, missing = array.type, array.is_null() if array.null_count else None
+    if pa.types.is_struct(kind):
+        return pa.StructArray.from_arrays(map(takable, array.flatten()), [each.name for each in kind], mask=missing)
+    if not (is_list(kind) or pa.types.is_map(kind)):
+        return array
+    children, offsets = flattened(array)
+    if is_list(kind):
+        return pa.ListArray.from_arrays(offsets, takable(children), mask=missing)
+    return pa.MapArray.from_arrays(offsets, *map(takable, children.flatten()), mask=missing)
+
+
+def _is_untakable(kind: pa.DataType) -> bool:
+    return is_view(kind) or pa.types.is_run_end_encoded(kind)
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -10,15 +10,16 @@ import pyarrow.compute as pc
 
 from dynamodb_bulk.core.cells import Invalid
 from dynamodb_bulk.core.items import number
-from dynamodb_bulk.core.values import texts
+from dynamodb_bulk.core.values import digits, texts
 from dynamodb_bulk.core.values.convert import FALSE_WORDS, LOOKS_LIKE_MILLISECONDS, TRUE_WORDS, Converter
+from dynamodb_bulk.core.values.escaping import escaped
 from dynamodb_bulk.core.values.from_arrow import FIRST_DAY, LAST_DAY, NUMBER_TEXT
+from dynamodb_bulk.core.values.joining import Piece, Text, two_ways
 from dynamodb_bulk.core.values.spelling import COULD_BE_THOUSANDS, POINT, POINT_OR_THOUSANDS
-from dynamodb_bulk.core.values.texts import Mask, Text
+from dynamodb_bulk.core.values.texts import Mask
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY = 86_400
-_TIME_WIDTH = len("2026-01-01T22:00:00.000000")
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,20})?$"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
@@ -27,24 +28,26 @@ def natural(array: pa.Array) -> tuple[str, Text] | None:
     """The DynamoDB type and the text of a column of single values, or None where there is no shortcut."""
     kind = array.type
     if pa.types.is_string(kind):
-        return "S", Text([texts.escaped(array)])
+        return "S", Text([escaped(array)])
     if kind == NUMBER_TEXT:
         return "N", _number_texts(array.storage)
     if pa.types.is_integer(kind):
-        return "N", Text([_cast(array)])
+        return "N", Text([digits.whole(_integers(array), texts.nulls(array))])
     if pa.types.is_float32(kind) or pa.types.is_float64(kind):
         return "N", _float(array)
     if pa.types.is_decimal(kind) and kind.precision <= 38 and 0 <= kind.scale <= 38:
         return "N", _decimal(array)
     if pa.types.is_boolean(kind):
-        return "BOOL", Text([_cast(array)])
+        return "BOOL", Text([_boolean(array)])
     if pa.types.is_timestamp(kind):
         return "S", _timestamp(array)
     if pa.types.is_date32(kind):
         days = _integers(array.view(pa.int32()))
-        return "S", Text([_cast(array)], texts.either((days < FIRST_DAY) | (days > LAST_DAY)))
+        return "S", Text(
+            [digits.whole(days, texts.nulls(array), kind)], texts.either((days < FIRST_DAY) | (days > LAST_DAY))
+        )
     if pa.types.is_time(kind) and kind.unit != "ns":
-        return "S", Text([_cast(array.cast(pa.time64("us")))])
+        return "S", Text([digits.cast(array.cast(pa.time64("us")))])
     if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return "B", Text([texts.binary([each and b64encode(each) for each in array.to_pylist()])])
     return None
@@ -65,7 +68,7 @@ def typed(array: pa.Array, wanted: str, converter: Converter) -> tuple[str, Text
         return None
     if wanted in ("EPOCH", "TTL"):
         found_seconds = seconds(array, exactly=wanted == "EPOCH")
-        return found_seconds and ("N", Text([_cast(found_seconds[0])], found_seconds[1]))
+        return found_seconds and ("N", Text([digits.cast(found_seconds[0])], found_seconds[1]))
     if wanted == "TIMESTAMP":
         return ("S", _timestamp(array)) if pa.types.is_timestamp(kind) else None
     found = natural(array)
@@ -85,11 +88,11 @@ def seconds(array: pa.Array, *, exactly: bool = False) -> tuple[pa.Array, Mask |
         odd = texts.either((whole >= LOOKS_LIKE_MILLISECONDS) | (whole <= -LOOKS_LIKE_MILLISECONDS))
     else:
         return None
-    return pa.array(whole, mask=texts.mask(array.is_null()) if array.null_count else None), odd
+    return pa.array(whole, mask=texts.nulls(array)), odd
 
 
-def _cast(array: pa.Array) -> pa.Array:
-    return array.cast(pa.string()).view(pa.binary())
+def _boolean(array: pa.Array) -> Piece:
+    return two_ways(texts.mask(array), b"true", b"false", texts.nulls(array))
 
 
 def _integers(array: pa.Array) -> np.ndarray[Any, Any]:
@@ -99,14 +102,19 @@ def _integers(array: pa.Array) -> np.ndarray[Any, Any]:
 
 def _float(array: pa.Array) -> Text:
     values = _integers(array)
-    finite = np.isfinite(values)
-    if not finite.all() or np.signbit(values[values == 0]).any():
+    if values.dtype == np.float64 and (short := digits.short_decimals(values)):
+        return Text(digits.fixed_point(*short, texts.nulls(array)))
+    if not np.isfinite(values).all() or np.signbit(values[values == 0]).any():
         array = pa.array(values + 0, mask=texts.mask(array.is_null(nan_is_null=True)))  # adding 0 turns -0 into 0
-    text = _without_exponents(_cast(array), b"e")
+    text = _without_exponents(digits.cast(array), b"e")
     return Text(text.pieces, texts.either(text.odd, np.isinf(values)))
 
 
 def _decimal(array: pa.Array) -> Text:
+    if pa.types.is_decimal128(array.type) and array.type.scale <= digits.MOST_DECIMALS:
+        low, high = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
+        if (high == low >> 63).all() and low.min(initial=0) > -(2**63):
+            return Text(digits.fixed_point(low, array.type.scale, texts.nulls(array)))
     text = array.cast(pa.string())
     if array.type.scale and b"E" in texts.content(text).tobytes():
         text = pc.replace_substring_regex(text, r"^([^E]*)$", r"\1E0")  # so that all are normalised one by one
@@ -141,11 +149,7 @@ def _microseconds(array: pa.Array) -> tuple[np.ndarray[Any, Any], Mask | None]:
 
 def _timestamp(array: pa.Array) -> Text:
     micros, odd = _microseconds(array)
-    text = _cast(pa.array(micros).view(pa.timestamp("us")))
-    texts.content(text)[len("2026-01-01") :: _TIME_WIDTH] = ord("T")  # Arrow writes a space; the buffer is ours
-    if array.null_count:
-        text = texts.without(text, texts.mask(array.is_null()))
-    return Text([text, b"Z" * bool(array.type.tz)], odd)
+    return Text([*digits.moments(micros, texts.nulls(array)), b"Z" * bool(array.type.tz)], odd)
 
 
 def _number_texts(array: pa.Array) -> Text:
@@ -158,11 +162,11 @@ def _number_texts(array: pa.Array) -> Text:
 
 
 def _are_plain_integers(array: pa.Array) -> bool:
-    digits, lengths = texts.content(array), texts.lengths(array)
-    if not digits.size or digits.min() < ord("0") or digits.max() > ord("9") or lengths.max() > 38:
+    data, lengths = texts.content(array), texts.lengths(array)
+    if not data.size or data.min() < ord("0") or data.max() > ord("9") or lengths.max() > 38:
         return False
     starts = np.cumsum(lengths) - lengths
-    return (lengths == 0).sum() == array.null_count and not (digits[starts[lengths > 1]] == ord("0")).any()
+    return (lengths == 0).sum() == array.null_count and not (data[starts[lengths > 1]] == ord("0")).any()
 
 
 def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
@@ -181,7 +185,7 @@ def _spelled_numbers(array: pa.Array, converter: Converter) -> Text:
 def _spelled_booleans(array: pa.Array) -> Text:
     word = pc.index_in(pc.ascii_lower(array), value_set=pa.array(TRUE_WORDS + FALSE_WORDS))
     odd = texts.mask(pc.and_(word.is_null(), array.is_valid()))
-    return Text([_cast(pc.less(word, len(TRUE_WORDS)))], texts.either(odd))
+    return Text([_boolean(pc.less(word, len(TRUE_WORDS)))], texts.either(odd))
 
 
 def _spelled_times(array: pa.Array) -> tuple[pa.Array, Mask | None]:
