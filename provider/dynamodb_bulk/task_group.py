@@ -37,6 +37,8 @@ class DynamoDBBulkLoad(TaskGroup):
     :param put_args: The same, such as `execution_timeout`, for `put` and `resubmit`.
     """
 
+    is_one_load = True
+
     def __init__(
         self,
         group_id: str,

@@ -33,6 +33,17 @@ def test_marking_a_deferred_put_cancels_its_operation_and_the_run_is_red_with_an
     assert "report.html" not in alert["message"]  # there is none until the load has ended
 
 
+def test_a_green_run_whose_staging_then_fails_without_running_turns_red_with_an_alert(alongside):
+    load = alongside("restaged")
+    load.assert_loaded_once(run := load.start())
+
+    run.mark("stage", "failed")  # as when its pod never starts: its XCom stays
+    run.clear("put")
+
+    run.ends("failed")
+    assert [each["kind"] for each in load.alerts()] == ["failed"]
+
+
 def test_a_cancel_from_outside_is_not_undone_by_a_retry_but_is_by_a_clear(alongside):
     load = alongside("cancelled")
     run = load.start_held()

@@ -4,7 +4,13 @@ import threading
 
 import pytest
 
-from dynamodb_bulk import BulkLoadError, DynamoDBBulkCancelOperator, DynamoDBBulkHook, DynamoDBBulkPutOperator
+from dynamodb_bulk import (
+    BulkLoadError,
+    DynamoDBBulkCancelOperator,
+    DynamoDBBulkFinishOperator,
+    DynamoDBBulkHook,
+    DynamoDBBulkPutOperator,
+)
 from tests.world import STAGING, TABLE, counts, rows
 
 deferrable_or_not = pytest.mark.parametrize("deferrable", [True, False])
@@ -41,6 +47,20 @@ def test_input_is_loaded_in_place_and_resubmitted_by_the_same_task(world, dag, r
 
     assert counts(run_dag(dag).xcom("put")) == {"read": 5, "written": 5}
     assert (len(world.items()), len(world.sent_keys()), world.names(records)) == (5, 5, ["a.json"])
+
+
+@pytest.mark.parametrize(("added", "finish"), [(False, "success"), (True, "failed")])
+def test_a_failed_put_stands_for_its_load_only_while_the_input_is_the_same(world, dag, run_dag, records, added, finish):
+    def fail(*_):
+        if added:
+            world.write(f"{records}b.json", b'{"Item": {"pk": {"S": "late"}}}')
+        raise RuntimeError
+
+    arguments = {"input": records, "table_name": TABLE, "staging": STAGING, "poll_interval": 0.05}
+    put = DynamoDBBulkPutOperator(task_id="put", deferrable=False, post_execute=fail, **arguments)
+    put >> DynamoDBBulkFinishOperator(task_id="finish")
+
+    assert run_dag(dag).tasks == {"put": "failed", "finish": finish}
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
+from dynamodb_bulk import DynamoDBBulkFinishOperator
 from tests.world import counts, rows
 
 
@@ -115,6 +116,41 @@ def test_the_group_follows_the_task_before_it(world, dag, group, run_dag, alerts
 
     assert run_dag(dag).tasks["finish"] == finish
     assert [each.kind for each in alerts] == kinds
+
+
+def test_ordering_two_groups_does_not_mix_up_their_loads(world, dag, group, run_dag):
+    world.emulator.create_table("Other", "pk:S")
+    first = group(group_id="first", table_name="Other", source=lambda: rows(2))
+    first.put >> group(source=world.file("a.parquet", rows(5)), workers=2).put
+
+    assert run_dag(dag).state == "success"
+    assert (len(world.emulator.items("Other")), world.items()) == (2, rows(5))
+
+
+def test_a_task_after_two_loads_must_be_told_which_is_its_own(world, dag, group, run_dag):
+    world.emulator.create_table("Other", "pk:S")
+    near, far = group(group_id="near", table_name="Other", source=lambda: rows(2)), group(source=lambda: rows(5))
+    [near.put, far.finish] >> DynamoDBBulkFinishOperator(task_id="unsure")
+    [near.put, far.finish] >> DynamoDBBulkFinishOperator(task_id="told", load=far.stage.output)
+
+    run = run_dag(dag)
+
+    assert (run.tasks["unsure"], counts(run.xcom("told"))) == ("failed", {"read": 5, "written": 5})
+
+
+def test_publishing_without_its_connection_is_told(world, dag, group, run_dag, alerts):
+    group(source=lambda: rows(3), publish_to="/Volumes/c/s/v/out", databricks_conn_id="absent")
+
+    assert (run_dag(dag).state, world.items(), [each.kind for each in alerts]) == ("success", rows(3), ["warning"])
+    assert "no Airflow connection absent" in alerts[0].message
+
+
+def test_so_is_a_failure_after_the_last_row(world, dag, group, run_dag, alerts):
+    world.faults.fail_calls("PutObject", "AccessDenied", key_contains="receipt.json", times=None)
+    group(source=lambda: rows(3))
+
+    assert (run_dag(dag).state, world.items(), [each.kind for each in alerts]) == ("success", rows(3), ["warning"])
+    assert "not tidied up or published" in alerts[0].message
 
 
 def test_a_source_function_gets_the_context_that_it_names(world, dag, group, run_dag):

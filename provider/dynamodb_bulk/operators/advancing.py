@@ -7,9 +7,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowNotFoundException, AirflowTaskTimeout
 
 from dynamodb_bulk import alerts
+from dynamodb_bulk.core.errors import OptionError
 from dynamodb_bulk.core.load.waiting import Observed, Wait, interrupt
 from dynamodb_bulk.core.options import Options
 from dynamodb_bulk.hooks.databricks_volume import DatabricksVolumeHook
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from dynamodb_bulk.core.load.receipt import Receipt
 
 _NOT_WORTH_DEFERRING = 3  # seconds
+_LONGEST_IN_A_WORKER = 10  # of such waits in a row
 _AFTER_A_BROKEN_TRIGGER = 10
 
 
@@ -109,7 +111,8 @@ class AdvancingOperator(LoadOperator):
             aws, caller = self.settings.aws(), self._caller(context)
             try:
                 step = advance(aws, uri, caller, observed) if self.deferrable else run_to_end(aws, uri, caller)
-                while isinstance(step, Wait) and _is_brief(step):
+                latest = time.time() + _LONGEST_IN_A_WORKER
+                while isinstance(step, Wait) and _is_brief(step) and step.until < latest:
                     time.sleep(max(0, step.until - time.time()))
                     step = advance(aws, uri, caller)
             except OutOfTimeError as error:
@@ -150,8 +153,11 @@ class AdvancingOperator(LoadOperator):
         )
 
     def _to_volume(self, stream: IO[bytes], path: str) -> None:
-        self._volumes = self._volumes or DatabricksVolumeHook(self.databricks_conn_id)
-        self._volumes.upload(stream, path, overwrite=True)
+        try:
+            self._volumes = self._volumes or DatabricksVolumeHook(self.databricks_conn_id)
+            self._volumes.upload(stream, path, overwrite=True)
+        except AirflowNotFoundException:
+            raise OptionError(f"there is no Airflow connection {self.databricks_conn_id}.") from None
 
 
 def _is_brief(wait: Wait) -> bool:

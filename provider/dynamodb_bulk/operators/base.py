@@ -3,6 +3,7 @@
 Modules here import the core's heavy parts only inside `execute`: DAG files are parsed constantly.
 """
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -87,7 +88,7 @@ class AwsOperator(BaseOperator):
 
 class LoadOperator(AwsOperator):
     """
-    :param load: The load's folder. By default, the one that the nearest task upstream staged.
+    :param load: The load's folder. By default, the one that was staged upstream.
     """
 
     template_fields: Sequence[str] = ("load", *AwsOperator.template_fields)
@@ -101,20 +102,23 @@ class LoadOperator(AwsOperator):
         self.plan: Plan | None = None
 
     def back_to_staging(self) -> list[Any]:
-        """The tasks upstream, back to and ending with the nearest that makes a load."""
-        found: list[Any] = []
-        level = list(self.upstream_list)
-        while level:
-            makers = [task for task in level if getattr(task, "makes_load", False)]
-            if len(makers) > 1:
-                raise OptionError(f"{self.task_id} follows several loads; say which with load=.")
-            if makers:
-                return found + makers
-            found += level
-            level = list(
-                {each.task_id: each for task in level for each in task.upstream_list if each not in found}.values()
-            )
-        return []
+        """The tasks upstream, back to and ending with the one that makes this task's load."""
+        group: Any = self.task_group
+        own = group.children if getattr(group, "is_one_load", False) else None
+        found: dict[str, Any] = {}
+        makers: dict[str, Any] = {}
+        waiting: deque[Any] = deque([self])
+        while waiting:
+            # Edges that only order one load after another must not lead to the other's staging.
+            before = {each.task_id: each for each in waiting.popleft().upstream_list if not own or each.task_id in own}
+            if making := {name: each for name, each in before.items() if getattr(each, "makes_load", False)}:
+                makers |= making
+            else:
+                waiting += [each for name, each in before.items() if name not in found]
+                found |= before
+        if len(makers) > 1 and not self.load:
+            raise OptionError(f"{self.task_id} follows several loads; say which with load=.")
+        return [*found.values(), *makers.values()] if len(makers) == 1 else []
 
     def pull(self, context: Context, task: Any, key: str) -> Any:
         ti = context["ti"]
@@ -125,7 +129,7 @@ class LoadOperator(AwsOperator):
         return ti.xcom_pull(task_ids=task.task_id, key=key, map_indexes=index)
 
     def load_uri(self, context: Context) -> str:
-        makers = [] if self.load else self.back_to_staging()
+        makers = self.back_to_staging()
         uri = self.load or (makers and self.pull(context, makers[-1], LOAD_KEY))
         if not uri:
             raise RefusedError(

@@ -28,6 +28,7 @@ class ConcludingOperator(LoadOperator):
         super().__init__(trigger_rule=trigger_rule, **kwargs)
 
     def standing(self, context: Context) -> Standing:
+        from dynamodb_bulk.core.load.inputs import is_in_place_as_planned
         from dynamodb_bulk.core.load.receipt import receipt_of
         from dynamodb_bulk.core.reporting.text import render
         from dynamodb_bulk.operators import abandoned
@@ -40,11 +41,18 @@ class ConcludingOperator(LoadOperator):
             return Standing(None, "The load did not run, since a task before it failed.")
         try:
             load = self.open_load(context)
+            # Airflow 3.3 keeps an earlier try's XCom for a task that fails before it runs. Only a put of input in
+            # place can fail and have a load, which is its own for as long as that input is unchanged.
+            if staging == "failed" and not (load.plan.in_place and is_in_place_as_planned(load)):
+                raise RefusedError("Staging failed, or was marked by hand.")
         except RefusedError as error:
             return Standing(None, f"Nothing was loaded. {self._failure(context, tasks) or error}")
         # Without such a task upstream, the load may be someone else's to watch.
         unsettled = abandoned.close(load) if any(isinstance(task, AdvancingOperator) for task in tasks) else ""
         receipt = receipt_of(load.state, load.uri)
+        if load.state.completed and not load.state.published:
+            failure = self._failure(context, tasks) or "Its task failed, or was marked by hand."
+            receipt.warnings.append(f"Every row is settled, but the load was not tidied up or published. {failure}")
         text = render(receipt)
         if receipt.state in ("staged", "running"):
             failure = self._failure(context, tasks) or "It failed, or was marked by hand."

@@ -37,6 +37,7 @@ def fail_on_first_waking(context):
 
 for name in ("cleared", "cleared_late", "marked_failed", "marked_success", "unwatched", "restarted", "announced"):
     scenario(name)
+scenario("restaged")
 scenario("cancelled", put_args={"pre_execute": fail_on_first_waking})
 scenario("timed_out", retries=0, put_args={"execution_timeout": timedelta(seconds=25)})
 scenario(

@@ -36,6 +36,12 @@ def home(load: Load) -> S3Folder:
     return load.folder
 
 
+def is_in_place_as_planned(load: Load) -> bool:
+    assert load.plan.in_place
+    found = home(load).list(load.plan.in_place.prefix)
+    return {(each.name, each.etag) for each in found} == {(each.name, each.etag) for each in load.plan.objects}
+
+
 def as_mask(records: Ranges, total: int) -> Numbers:
     mask = np.zeros(total, bool)
     for start, end in records:
