@@ -62,6 +62,7 @@ def test_invalid_rows_are_refused_by_position_and_without_their_data(world, comm
         ("load s3://etl/in/ --in-place --table Orders --staging s3://etl/ --if-item-exists skip", "cannot apply"),
         ("check a.csv --key pk:S --max-rejects many", "max_rejects must be a count"),
         ("check a.csv --key pk:S --type n", "--type takes COLUMN=TYPE"),
+        ("check a.csv --key pk:S --column id=pk --column id", 'twice for "id"'),
         ("check a.csv --key pk:S --diff", "needs --table"),
         ("check a.csv --key pk", "pk:S,sk:N"),
         ("check a.csv", "--table --key"),

@@ -41,6 +41,15 @@ def test_walking_finds_every_file_on_every_page(api: FilesApi, hook: Hook) -> No
     assert [hook.open(entry, seekable=False).read() for entry in entries] == [b"abc"] * 4 + [b""]
 
 
+def test_a_folder_that_vanishes_while_its_parent_is_walked_is_an_error(api: FilesApi, hook: Hook) -> None:
+    api.files |= {f"{VOLUME}/in/a.csv": b"abc", f"{VOLUME}/in/dt=1/b.csv": b"abc"}
+    entries = iter(hook.walk(f"{VOLUME}/in/"))
+    next(entries)
+    del api.files[f"{VOLUME}/in/dt=1/b.csv"]
+    with pytest.raises(SourceError, match="dt=1"):
+        list(entries)
+
+
 @pytest.mark.parametrize("source", ["/in", "/in/", "/in/*/*.parquet", "/csv/orders.csv.gz"])
 def test_a_volume_is_a_source(api: FilesApi, hook: Hook, source: str) -> None:
     for day in (1, 2):

@@ -135,6 +135,12 @@ def test_a_file_is_replaced_only_when_asked(api: FilesApi, hook: Hook, content: 
     assert api.files == {PATH: content}
 
 
+def test_a_conflict_after_a_broken_attempt_is_not_blamed_on_an_older_file(api: FilesApi, hook: Hook) -> None:
+    api.fail("put", status=None)
+    with pytest.raises(RefusedError, match="may have taken effect"):
+        hook.upload(Pipe(b"short", then=lambda: api.files.update({PATH: b"short"})), PATH)
+
+
 def test_the_log_names_the_version_and_host(api: FilesApi, hook: Hook, caplog: pytest.LogCaptureFixture) -> None:
     caplog.set_level(logging.INFO)
     hook.upload(io.BytesIO(b"x"), PATH)

@@ -172,5 +172,8 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
         pairs = [each.rpartition("=") if name == "types" else each.partition("=") for each in given[name]]
         if name != "columns" and not all(equals for _, equals, _ in pairs):
             raise OptionError(f"{_REPEATED[name][0]} takes {_REPEATED[name][1]}.")
-        given[name] = {key: value if equals else key for key, equals, value in pairs}
+        given[name] = {}
+        for key, equals, value in pairs:
+            if given[name].setdefault(key, value if equals else key) != (value if equals else key):
+                raise OptionError(f'{_REPEATED[name][0]} is given twice for "{key}", with different values.')
     return given

@@ -63,7 +63,8 @@ class DatabricksVolumeHook(BaseHook):
                             # Whole seconds, as in the Last-Modified header that `stat` and `open` see.
                             yield Entry(path, child.file_size or 0, str((child.last_modified or 0) // 1000))
                 except _errors().NotFound:
-                    if listed:  # gone between two pages: what we gave is not the whole folder
+                    # Gone since its parent or its first page was listed: what we gave is not the whole folder.
+                    if listed or current != folder.removesuffix("/"):
                         raise
 
     def open(self, entry: "Entry", *, seekable: bool) -> IO[bytes]:

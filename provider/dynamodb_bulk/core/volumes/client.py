@@ -81,7 +81,9 @@ class FilesClient:
             except requests.RequestException as error:
                 cause = type(error).__name__
             else:
-                if response.status_code < 300 or response.status_code in accept:
+                # A conflict may be with what an earlier attempt wrote, so the caller must not explain it away.
+                doubtful = cause and method in ("PUT", "POST") and response.status_code in (409, 412)
+                if response.status_code < 300 or (response.status_code in accept and not doubtful):
                     return response
                 if response.status_code not in _RETRIED:
                     doubt = f" An earlier attempt ended with {cause}, and may have taken effect." if cause else ""
