@@ -223,6 +223,18 @@ def test_nothing_is_deleted_while_puts_are_outstanding_and_pending_deletes_keep_
     assert world.resume(uri).deletes.deleted == 3
 
 
+def test_a_persons_cancel_after_the_last_put_holds_back_the_deletes(world):
+    sent(world, A, **MIRROR)
+    uri, wait = held(world, B[:7], after=4, **MIRROR)
+
+    world.dynamodb.cancel_bulk_operation(BulkOperationArn=wait.arn)
+
+    receipt = world.run(uri)
+    assert (receipt.state, receipt.rows.outstanding, receipt.deletes.pending) == ("incomplete", 0, 3)
+    assert len(world.items()) == 10
+    assert world.resume(uri).deletes.deleted == 3
+
+
 def test_keys_that_a_failed_snapshot_may_have_added_are_deleted_too(world):
     sent(world, A, **MIRROR)
     world.faults.next_operation(output_denied=True)

@@ -85,6 +85,14 @@ def test_reading_back_between_rounds_does_not_lift_their_bounds(world, after, ro
     assert words in receipt.cause
 
 
+def test_reading_back_a_stopped_load_does_not_stand_in_for_its_own_check(world):
+    world.faults.next_operation(fail="KmsDisabledException", after=4)
+    uri = world.load(rows(10), read_back="all").load
+    read_back(Load.open(world.aws(), uri), "all")
+
+    assert world.resume(uri).read_back.checked == 10
+
+
 def test_a_running_load_cannot_be_read_back(world):
     uri, _ = held(world, rows(10))
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from botocore import exceptions
 
-from dynamodb_bulk.core.throttling.capture import ThrottleLog
+from dynamodb_bulk.core.throttling.capture import THROTTLED, ThrottleLog
 
 CONNECTIONS = 32  # for each client, unless the user says otherwise; the direct engine has a thread for each
 AWS_ERRORS = (exceptions.BotoCoreError, exceptions.ClientError)
-THROTTLED = ("ThrottlingException", "ProvisionedThroughputExceededException", "RequestLimitExceeded")
 DENIED = ("AccessDenied", "AccessDeniedException", "403")
 _PASSING = (
     *THROTTLED,

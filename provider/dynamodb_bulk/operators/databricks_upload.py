@@ -8,17 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
-
 from dynamodb_bulk.core.errors import OptionError, SourceError
 from dynamodb_bulk.core.volumes.paths import names_a_file
 from dynamodb_bulk.hooks.databricks_volume import DatabricksVolumeHook
+from dynamodb_bulk.operators.base import AwsOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-class DatabricksVolumeUploadOperator(BaseOperator):
+class DatabricksVolumeUploadOperator(AwsOperator):
     """Stream a file of any size into a volume, and return the path that it was given there.
 
     :param source: A local path or an ``s3://`` URI. (templated)
@@ -26,20 +25,10 @@ class DatabricksVolumeUploadOperator(BaseOperator):
         gets the source's file name. (templated)
     :param overwrite: Whether to replace a file that is already there.
     :param databricks_conn_id: The ``databricks`` connection. (templated)
-    :param aws_conn_id: The connection for an S3 source; None for boto3's own credentials. (templated)
-    :param region_name: The AWS Region, if not the connection's. (templated)
-    :param verify: Whether to verify S3's TLS certificate, or the path of a CA bundle. (templated)
-    :param botocore_config: Arguments for ``botocore.config.Config``.
+    :param aws_conn_id: The connection for an S3 source, with `region_name`, `verify` and `botocore_config`.
     """
 
-    template_fields: Sequence[str] = (
-        "source",
-        "destination",
-        "databricks_conn_id",
-        "aws_conn_id",
-        "region_name",
-        "verify",
-    )
+    template_fields: Sequence[str] = ("source", "destination", "databricks_conn_id", *AwsOperator.template_fields)
 
     def __init__(
         self,
@@ -48,10 +37,6 @@ class DatabricksVolumeUploadOperator(BaseOperator):
         destination: str,
         overwrite: bool = False,
         databricks_conn_id: str = "databricks_default",
-        aws_conn_id: str | None = "aws_default",
-        region_name: str | None = None,
-        verify: bool | str | None = None,
-        botocore_config: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -59,10 +44,6 @@ class DatabricksVolumeUploadOperator(BaseOperator):
         self.destination = destination
         self.overwrite = overwrite
         self.databricks_conn_id = databricks_conn_id
-        self.aws_conn_id = aws_conn_id
-        self.region_name = region_name
-        self.verify = verify
-        self.botocore_config = botocore_config
         if not isinstance(overwrite, bool):  # the text "false" would count as yes
             raise OptionError("overwrite must be True or False.")
         if isinstance(destination, str) and "{" not in destination:
@@ -85,18 +66,9 @@ class DatabricksVolumeUploadOperator(BaseOperator):
 
     @contextmanager
     def _from_s3(self, uri: str) -> Iterator[tuple[IO[bytes], int | None]]:
-        from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
-
         from dynamodb_bulk.core.sources.filesystems import S3Files  # brings numpy and Arrow
 
-        s3 = AwsBaseHook(
-            self.aws_conn_id,
-            client_type="s3",
-            region_name=self.region_name,
-            verify=self.verify,
-            config=self.botocore_config,
-        ).get_conn()
-        files = S3Files(s3)  # continues a broken download, from the same version of the object
+        files = S3Files(self.settings.client("s3"))  # continues a broken download, from the same version of the object
         entry = files.stat(uri)
         if entry is None:
             raise SourceError(f"There is no object at {uri}. Give the URI of one file.")

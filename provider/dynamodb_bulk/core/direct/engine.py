@@ -34,7 +34,7 @@ _CHECKPOINT_SECONDS = (2, 30)  # a tenth of the time so far, within these
 
 
 def write(load: Load, *, deleting: bool, expires: float | None, on_share: Callable[[float], object]) -> Blocked | None:
-    if verdict := admission.same_table(load) or admission.admit(load, ""):
+    if verdict := admission.admit(load, ""):
         return refuse(load, verdict)
     name = f"{len(load.state.attempts) + 1}-{secrets.token_hex(4)}"
     if not load.append(Intent, token=name, request=None):
@@ -133,7 +133,7 @@ class _Stretch:
     def _take_stock(self) -> None:
         load, now = self._load, self._load.aws.now()
         out_of_time = any(limit is not None and now >= limit for limit in (self._expires, load.state.deadline))
-        if not self._checkpoint(final=False) or load.state.stop or out_of_time or admission.admit(load, ""):
+        if not self._checkpoint(final=False) or load.state.stop or out_of_time or admission.take_turn(load, ""):
             self._sender.halt.set()
         with suppress(*AWS_ERRORS):
             self._pacer.follow(describe(load.aws.dynamodb, load.plan.table.name))

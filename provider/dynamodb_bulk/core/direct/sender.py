@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 from botocore.exceptions import ClientError
 
-from dynamodb_bulk.core.aws import AWS_ERRORS, THROTTLED, error_code, is_passing
+from dynamodb_bulk.core.aws import AWS_ERRORS, error_code, is_passing
 from dynamodb_bulk.core.direct.pacing import Pacer
 from dynamodb_bulk.core.direct.requests import Requests, has_condition
 from dynamodb_bulk.core.items import UNIT_BYTES
 from dynamodb_bulk.core.load.unwritten import OTHER_VERSION_TYPE, same_item
 from dynamodb_bulk.core.table import Table
+from dynamodb_bulk.core.throttling.capture import THROTTLED
 
 LONGEST_STRUGGLE = 20  # seconds without a write; a longer wait belongs in the triggerer
 _ABOUT_ONE_RECORD = ("ValidationException", "ItemCollectionSizeLimitExceededException")

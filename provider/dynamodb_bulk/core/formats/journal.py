@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
+from dynamodb_bulk.core import ranges
 from dynamodb_bulk.core.errors import RefusedError
 from dynamodb_bulk.core.formats import versions
 from dynamodb_bulk.core.ranges import Ranges
@@ -75,6 +76,10 @@ class Intent(Entry, frozen=True, kw_only=True):
     sent: list[Sent] = []
     folder: str | None = None  # where its input was built, if it is not the staged input as it stands
 
+    @property
+    def records(self) -> int:
+        return sum(ranges.count(each.records) for each in self.sent)
+
 
 class Repeated(Entry, frozen=True, kw_only=True):
     """Written before a later try at an intent's start, so that nobody abandons the intent meanwhile."""
@@ -125,6 +130,10 @@ class Outcome(Entry, frozen=True, kw_only=True):
     usage: Usage = Usage()
     step: Step = "continue"
     stop: Stop | None = None
+
+    @property
+    def records(self) -> int:
+        return sum(map(ranges.count, self.settled.values()))
 
 
 class Waiting(Entry, frozen=True, kw_only=True):

@@ -12,7 +12,12 @@ _STAGE_AGAIN = "Clear the stage task, or run the load again, so that it is compa
 
 
 def admit(load: Load, token: str) -> Stop | str | None:
-    """Take or renew the table's turn. Gives a `Stop`, the reason to wait, or None when the load may write."""
+    """Gives a `Stop`, the reason to wait, or None when the load may begin to write."""
+    return same_table(load) or take_turn(load, token)
+
+
+def take_turn(load: Load, token: str) -> Stop | str | None:
+    """The same without a look at the table, which is enough to renew a turn."""
     plan, options = load.plan, load.options
     me = turns.waiter_for(plan, options, backfill=load.state.backfill)
     harmless: set[str] = set()

@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dynamodb_bulk.core import ranges
 from dynamodb_bulk.core.aws import AWS_ERRORS, DENIED, Aws, error_code, is_passing
 from dynamodb_bulk.core.direct import engine
 from dynamodb_bulk.core.errors import BulkLoadError
@@ -238,7 +237,7 @@ class _Advance:
             "Waiting for the operation to be cancelled." if state.stop else "Waiting for the operation.",
             alert_at if state.stop else min(alert_at, flat_since + patience),
             arn=operation.arn,
-            records=sum(ranges.count(each.records) for each in attempt.intent.sent),
+            records=attempt.intent.records,
             last=attempt.samples[-1] if attempt.samples else None,
         )
 

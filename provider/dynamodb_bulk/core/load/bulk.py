@@ -51,7 +51,7 @@ def send(load: Load) -> Blocked | None:
     """Journal an intent for the next outstanding records, and start it."""
     name = f"{len(load.state.attempts) + 1}-{secrets.token_hex(4)}"
     token, began = f"{load.plan.id}-{name}", load.aws.now()
-    if verdict := admission.same_table(load) or admission.admit(load, token):
+    if verdict := admission.admit(load, token):
         return refuse(load, verdict)
     try:
         source, sent, built = next_input(load, name)
@@ -117,10 +117,7 @@ def settle(load: Load, attempt: Attempt, operation: Operation, output: Output) -
     assert intent.request
     bucket, version = intent.request["InputS3Configuration"]["S3Bucket"], load.options.version_attribute
     found = Reconciler(operation, bucket, intent.sent, state.doubtful, version).run(output)
-    sent, settled = (
-        sum(ranges.count(each.records) for each in intent.sent),
-        sum(map(ranges.count, found.settled.values())),
-    )
+    sent, settled = intent.records, sum(map(ranges.count, found.settled.values()))
     step, stop = _step_after(load, attempt, operation, found, leftover=settled < sent)
     if operation.table.get("TableId", load.plan.table.id) != load.plan.table.id:
         found, step = Reconciled(), "stop"
@@ -164,7 +161,7 @@ def _still_wanted(load: Load, intent: Intent) -> bool:
 def _start(load: Load, intent: Intent, *, admitted: bool) -> Blocked | None:
     assert intent.request
     if not admitted:
-        if verdict := admission.same_table(load) or admission.admit(load, intent.token):
+        if verdict := admission.admit(load, intent.token):
             return refuse(load, verdict)
         if not load.append(Repeated, token=intent.token):
             return None
@@ -189,10 +186,13 @@ def _start(load: Load, intent: Intent, *, admitted: bool) -> Blocked | None:
 
 def _note_start(load: Load, intent: Intent, operation: Operation) -> None:
     if load.append(Started, token=intent.token, arn=operation.arn):
-        records = sum(ranges.count(each.records) for each in intent.sent)
         verb = "Resubmitting" if load.state.failures else "Sending"
         log.info(
-            "%s %s in %s: %s", verb, counted(records, "record"), counted(len(intent.sent), "object"), operation.arn
+            "%s %s in %s: %s",
+            verb,
+            counted(intent.records, "record"),
+            counted(len(intent.sent), "object"),
+            operation.arn,
         )
     turns.note_start(load.folder.parent, intent.token, operation.arn)
 
@@ -205,13 +205,13 @@ def _step_after(
             f"The service loaded {counted(found.foreign, 'object')} that someone else put into the load's input.",
             "See the manifest for which, and what they wrote. Resuming sends this load's rows again from a new folder.",
         )
+    if operation.status == "CANCELLED":
+        if operation.arn in load.state.interrupted or load.state.resumed_at > operation.ended_at:
+            return "continue", None
+        return "stop", Stop("Someone cancelled the operation.", "To finish the load, resume it.")
     if not leftover:
         return "continue", None
-    if operation.status != "CANCELLED":
-        return failures.step_for(operation.code, operation.message, divisible=len(attempt.intent.sent) > 1)
-    if operation.arn in load.state.interrupted or load.state.resumed_at > operation.ended_at:
-        return "continue", None
-    return "stop", Stop("Someone cancelled the operation.", "To finish the load, resume it.")
+    return failures.step_for(operation.code, operation.message, divisible=len(attempt.intent.sent) > 1)
 
 
 def _output_folder(load: Load, name: str) -> S3Folder:

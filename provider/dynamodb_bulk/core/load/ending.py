@@ -28,7 +28,7 @@ RECEIPT, REPORT = "receipt.json", "report.html"
 def complete(load: Load) -> Blocked | None:
     # With nothing to send there was no start, and so no check that the baseline still holds.
     unchecked = load.plan.changes and not load.state.outcomes and not is_baseline(load)
-    if unchecked and (verdict := admission.same_table(load) or admission.admit(load, "")):
+    if unchecked and (verdict := admission.admit(load, "")):
         return refuse(load, verdict)
     commit_baseline(load)
     if load.options.read_back and not load.state.read_back:

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from dynamodb_bulk.core import ranges
 from dynamodb_bulk.core.formats.plan import Estimate
 from dynamodb_bulk.core.load.state import Attempt, State
 from dynamodb_bulk.core.service import prices
@@ -15,6 +14,7 @@ from dynamodb_bulk.core.throttling.diagnosis import Diagnosis, Finding
 from dynamodb_bulk.core.wording import counted
 
 VERSION = 1
+Standing = Literal["staged", "running", "complete", "incomplete"]
 _MOST_OPERATIONS = 50
 _MOST_CAUSES = 10
 
@@ -76,7 +76,7 @@ class ReadBackSummary(Struct, frozen=True):
 class Receipt(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     load: str
-    state: Literal["staged", "running", "complete", "incomplete"]
+    state: Standing
     table: str
     feed: str
     rows: Rows
@@ -111,13 +111,7 @@ def receipt_of(state: State, uri: str) -> Receipt:
     checked = state.read_back
     return Receipt(
         load=uri,
-        state="complete"
-        if state.completed
-        else "incomplete"
-        if stop and not state.active
-        else "running"
-        if state.began_at
-        else "staged",
+        state=_standing(state),
         table=plan.table.name,
         feed=plan.feed,
         rows=Rows(plan.read, written, failed, plan.unchanged, plan.duplicate, state.rejected, outstanding),
@@ -126,9 +120,7 @@ def receipt_of(state: State, uri: str) -> Receipt:
         else None,
         cause=stop.cause if stop else None,
         next_step=stop.next_step if stop else None,
-        operations=[
-            _summary(each) for each in state.attempts[-_MOST_OPERATIONS:] if each.arn or not each.intent.request
-        ],
+        operations=[_summary(each) for each in state.attempts[-_MOST_OPERATIONS:] if each.has_begun],
         throttling=Throttling(diagnosis.events, state.throttles, diagnosis.findings, diagnosis.limitations),
         rejects=f"{uri}rejects/" if state.rejected else None,
         reject_causes=dict(list(state.reject_causes.items())[:_MOST_CAUSES]),
@@ -144,10 +136,17 @@ def receipt_of(state: State, uri: str) -> Receipt:
     )
 
 
+def _standing(state: State) -> Standing:
+    if state.completed:
+        return "complete"
+    if state.stop and not state.active:
+        return "incomplete"
+    return "running" if state.began_at else "staged"
+
+
 def _summary(attempt: Attempt) -> OperationSummary:
-    intent = attempt.intent
-    last = attempt.outcomes[-1] if attempt.outcomes and attempt.outcomes[-1].final else None
-    settled = sum(ranges.count(records) for outcome in attempt.outcomes for records in outcome.settled.values())
+    intent, last = attempt.intent, attempt.ending
+    settled = sum(each.records for each in attempt.outcomes)
     return OperationSummary(
         engine="bulk" if intent.request else "direct",
         arn=attempt.arn,
@@ -155,7 +154,7 @@ def _summary(attempt: Attempt) -> OperationSummary:
         failure_code=last.code if last else None,
         started_at=datetime.fromtimestamp(attempt.started_at or intent.at, UTC).isoformat(timespec="seconds"),
         seconds=round(last.at - (attempt.started_at or intent.at), 1) if last else None,
-        sent=sum(ranges.count(each.records) for each in intent.sent) if intent.request else settled,
+        sent=intent.records if intent.request else settled,
         settled=settled,
         findings=last.findings if last else [],
     )

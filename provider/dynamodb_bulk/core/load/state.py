@@ -28,6 +28,14 @@ class Attempt:
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self.arn or not self.intent.request)
+
+    @property
+    def ending(self) -> Outcome | None:
+        return self.outcomes[-1] if self.outcomes and self.outcomes[-1].final else None
+
+    @property
     def moved_at(self) -> float:
         return self.samples[-1].at if self.samples else self.started_at
 
@@ -164,6 +172,8 @@ class State:
             self.doubtful[at] = ranges.union(self.doubtful.get(at, []), records)
         self.stop = self.stop or outcome.stop
         self.wrapped_up = self.published = None
+        if outcome.token and outcome.settled:  # it says nothing of rows that were written after it
+            self.read_back = None
         if outcome.settled or outcome.step != "wait":
             self.waiting, self.pauses = None, 0
         if outcome.token is None or self.active is None:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from dynamodb_bulk.core import ranges
-from dynamodb_bulk.core.formats.journal import Outcome
 from dynamodb_bulk.core.load.state import Attempt, State
 
 WIDTH, HEIGHT = 740, 150
@@ -33,12 +31,12 @@ class Chart:
 
 def chart_of(state: State) -> Chart | None:
     """None until something has been sent."""
-    attempts = [each for each in state.attempts if each.arn or not each.intent.request]
+    attempts = [each for each in state.attempts if each.has_begun]
     total = sum(each.records for each in state.objects)
     if not attempts or not total:
         return None
     # Not only the attempts' outcomes: a read-back between two of them settles records too.
-    sums = list(accumulate(map(_settled, state.outcomes), initial=0))
+    sums = list(accumulate((each.records for each in state.outcomes), initial=0))
     before = {id(outcome): count for outcome, count in zip(state.outcomes, sums, strict=False)}
     courses = [_course(each, before[id(each.outcomes[0])] if each.outcomes else sums[-1]) for each in attempts]
     began = min(at for course in courses for at, _ in course)
@@ -49,7 +47,7 @@ def chart_of(state: State) -> Chart | None:
 
     lines = []
     for attempt, course in zip(attempts, courses, strict=True):
-        last = attempt.outcomes[-1] if attempt.outcomes and attempt.outcomes[-1].final else None
+        last = attempt.ending
         thinned = [*course[: -1 : len(course) // _MOST_POINTS + 1], course[-1]]
         points = [place(*each) for each in thinned]
         lines.append(Line(points, last.status if last else "IN_PROGRESS", last.code if last else None))
@@ -57,13 +55,9 @@ def chart_of(state: State) -> Chart | None:
     return Chart(lines, began, [(place(began + at, 0)[0], label) for at, label in _times(seconds)], y_ticks)
 
 
-def _settled(outcome: Outcome) -> int:
-    return sum(map(ranges.count, outcome.settled.values()))
-
-
 def _course(attempt: Attempt, base: int) -> list[Point]:
     """The service's counters while it ran, and then what was settled, which can be less."""
-    settled = accumulate(map(_settled, attempt.outcomes))
+    settled = accumulate(each.records for each in attempt.outcomes)
     return [
         (attempt.started_at or attempt.intent.at, base),
         *((each.at, base + each.processed) for each in attempt.samples),

@@ -8,12 +8,13 @@ from typing import Any
 from msgspec import Struct
 
 from dynamodb_bulk.core import items
-from dynamodb_bulk.core.aws import AWS_ERRORS, DENIED, THROTTLED, error_code
+from dynamodb_bulk.core.aws import AWS_ERRORS, DENIED, error_code
 from dynamodb_bulk.core.errors import RefusedError
 from dynamodb_bulk.core.items import Item
 from dynamodb_bulk.core.service.reading import fetch
 from dynamodb_bulk.core.staging.estimate import Specimen
 from dynamodb_bulk.core.table import Table
+from dynamodb_bulk.core.throttling.capture import THROTTLED
 
 _PROBED_KEYS = 100
 _DIFFED_KEYS = 1000

@@ -11,7 +11,7 @@ import msgspec
 
 from dynamodb_bulk.core.throttling.reasons import UNPROCESSED, UNSPECIFIED
 
-_CODES = frozenset({"ProvisionedThroughputExceededException", "RequestLimitExceeded", "ThrottlingException"})
+THROTTLED = ("ThrottlingException", "ProvisionedThroughputExceededException", "RequestLimitExceeded")
 _BATCHES = frozenset({"BatchWriteItem", "BatchGetItem"})
 
 
@@ -102,7 +102,7 @@ def _refusals(action: str, code: str | None, response: bytes, request: bytes) ->
         for entry in (listed if isinstance(listed, list) else [])
         if isinstance(entry, dict)
     ]
-    if not reasons and code not in _CODES:
+    if not reasons and code not in THROTTLED:
         return []
     items = _batch_size(request, "RequestItems") if action in _BATCHES else 0
     return [Throttle(*reason, action, 1, items) for reason in dict.fromkeys(reasons or [(UNSPECIFIED, "")])]

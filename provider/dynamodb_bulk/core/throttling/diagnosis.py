@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from botocore.exceptions import BotoCoreError, ClientError
 
+from dynamodb_bulk.core.aws import error_code
 from dynamodb_bulk.core.errors import BulkLoadError
 from dynamodb_bulk.core.throttling.attribution import Share, Whose, attribute
 from dynamodb_bulk.core.throttling.capture import Throttle
@@ -171,7 +172,7 @@ class _Inquiry:
             yield
         except ClientError as error:
             # The code alone: a service's message may quote a key.
-            cause = f"{error.operation_name} failed with {error.response.get('Error', {}).get('Code')}"
+            cause = f"{error.operation_name} failed with {error_code(error)}"
             self.limitations.append(f"{consequence}: {cause}. This needs {rights}.")
         except (BotoCoreError, BulkLoadError, OSError) as error:
             self.limitations.append(f"{consequence}: {type(error).__name__}. This needs {rights}.")
