@@ -1,9 +1,11 @@
 """Run the benchmarks, and print their tables as Markdown."""
 
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
+import dynamodb_bulk
 from benchmarks import chart, shapes
 from benchmarks.direct import direct
 from benchmarks.measure import isolate
@@ -22,6 +24,8 @@ names = arguments.names or [*shapes.SHAPES, *TABLES]
 if unknown := set(names) - {*shapes.SHAPES, *TABLES}:
     parser.error(f"there is no benchmark {', '.join(unknown)}")
 
+# As installing does for the rivals' libraries, and for ours everywhere but in a checkout.
+compileall.compile_dir(Path(dynamodb_bulk.__file__).parent, quiet=1)
 with tempfile.TemporaryDirectory() as home:
     isolate(Path(home))
     if names[0] in shapes.SHAPES:

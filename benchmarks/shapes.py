@@ -2,19 +2,17 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import zstandard
-
 from benchmarks import data
-from benchmarks.measure import COMMAND, into_folder, print_row, run
-from dynamodb_bulk.core.formats import objects
-from dynamodb_bulk.core.threads import cpu_threads
+from benchmarks.measure import COMMAND, Measured, into_folder, print_row
 
 RIVALS = Path(__file__).with_name("rivals")
+OURS = "dynamodb-bulk"
+COLUMNAR = ("DuckDB", "Polars")
+LONG_TEXT = (*COLUMNAR, "compression")
 
 
 @dataclass(frozen=True)
@@ -23,17 +21,18 @@ class Shape:
     make: Callable[[Path, int], Path]
     rows: int
     flags: tuple[str, ...] = ()
-    columnar: bool = True  # whether DuckDB and Polars have a script for it
+    rivals: tuple[str, ...] = COLUMNAR  # beside boto3
+    rounds: int = 2
     boto3_share: float = 0.05  # its rate is steady, and it would take minutes for each shape
 
 
 SHAPES = {
-    "standard": Shape("Parquet, 12 columns", data.standard, 3_000_000, boto3_share=1),
+    "standard": Shape("Parquet, 12 columns", data.standard, 3_000_000, boto3_share=1, rounds=5),
     "narrow": Shape("3 columns", data.narrow, 6_000_000),
     "wide": Shape("200 columns", data.wide, 300_000),
     "nested": Shape("deeply nested", data.nested, 1_000_000),
-    "escapes": Shape("1 KB text, escapes", data.escapes, 1_000_000),
-    "large": Shape("100 KB items", data.large_items, 10_000, boto3_share=1),
+    "escapes": Shape("1 KB text, escapes", data.escapes, 1_000_000, rivals=LONG_TEXT, boto3_share=1),
+    "large": Shape("100 KB items", data.large_items, 10_000, rivals=LONG_TEXT, boto3_share=1),
     "files": Shape("2,000 small files", data.small_files, 2_000_000),
     "group": Shape("one huge row group", data.one_row_group, 3_000_000),
     "duplicates": Shape("10% duplicates", data.duplicates, 3_000_000, ("--on-duplicate=last",)),
@@ -44,10 +43,10 @@ SHAPES = {
     "csv": Shape(
         "CSV, 13 columns", data.csv, 3_000_000, tuple(f"--type={name}={kind}" for name, kind in data.CSV_TYPES.items())
     ),
-    "jsonl": Shape("JSON Lines", data.json_lines, 600_000, columnar=False, boto3_share=0.25),
-    "array": Shape("JSON array", data.json_array, 300_000, columnar=False, boto3_share=1),
-    "dynamodb_json": Shape("DynamoDB JSON", data.dynamodb_json, 600_000, columnar=False, boto3_share=0.25),
-    "ion": Shape("Ion", data.ion, 100_000, columnar=False, boto3_share=1),
+    "jsonl": Shape("JSON Lines", data.json_lines, 600_000, rivals=(), boto3_share=0.25),
+    "array": Shape("JSON array", data.json_array, 300_000, rivals=(), boto3_share=1),
+    "dynamodb_json": Shape("DynamoDB JSON", data.dynamodb_json, 600_000, rivals=(), boto3_share=0.25),
+    "ion": Shape("Ion", data.ion, 100_000, rivals=(), boto3_share=1),
 }
 
 
@@ -73,56 +72,30 @@ def compare(shape: Shape, folder: Path, scale: float) -> dict[str, float]:
     """Rows a second for us and for each rival."""
     rows = int(shape.rows * scale)
     source, limit = shape.make(folder, rows), int(rows * shape.boto3_share)
-    times = 3 if shape is SHAPES["standard"] else 1
-    ours = into_folder(lambda out: stage_command(source, out, *shape.flags), max(2, times))
-    assert json.loads(ours.output)["rows"]["read"] == rows
-    rates = {"dynamodb-bulk": rows / ours.seconds}
-    seconds = _rival("boto3", source, limit)
+    commands = {OURS: lambda out: stage_command(source, out, *shape.flags)}
+    commands |= {name: _rival(name, source, rows) for name in shape.rivals}
+    # In turns, so that a slow minute of the machine's is not one contender's alone.
+    rounds = [{name: into_folder(each) for name, each in commands.items()} for _ in range(shape.rounds)]
+    best = {name: min((each[name] for each in rounds), key=lambda run: run.seconds) for name in commands}
+    assert json.loads(best[OURS].output)["rows"]["read"] == rows
+
+    seconds = {name: each.seconds for name, each in best.items()}
+    seconds["boto3"] = into_folder(_rival("boto3", source, limit)).seconds
     if limit < rows:  # its start-up is paid once, and the rest grows with the rows
-        start = _rival("boto3", source, 1)
-        seconds = start + (seconds - start) * rows / limit
-    rates["boto3"] = rows / seconds
-    rates |= {name: rows / _rival(name, source, rows, times) for name in ("DuckDB", "Polars") if shape.columnar}
-    ratios = [
-        f"{rows / ours.seconds / rates[name]:.{1 + (name != 'boto3')}f}" if name in rates else ""
-        for name in ("boto3", "DuckDB", "Polars")
-    ]
-    print_row(
-        shape.label,
-        f"{rows:,}",
-        f"{ours.seconds:.1f}",
-        f"{round(rows / ours.seconds, -2):,.0f}",
-        f"{ours.megabytes:.0f}",
-        *ratios,
-    )
-    if shape.columnar and rates["dynamodb-bulk"] < 10 * rates["boto3"]:
-        floor = _compression_seconds(source, folder / "staged", shape)
-        print_row(
-            f"... zstd alone, on {cpu_threads()} cores",
-            "",
-            f"{floor:.1f}",
-            "",
-            "",
-            f"{rows / floor / rates['boto3']:.1f}",
-            "",
-            "",
-        )
-    return rates
+        start = into_folder(_rival("boto3", source, 1)).seconds
+        seconds["boto3"] = start + (seconds["boto3"] - start) * rows / limit
+
+    _print(shape.label, rows, best[OURS], [seconds.get(name) for name in ("boto3", "DuckDB", "Polars")])
+    if floor := best.get("compression"):
+        _print("... compression alone", rows, floor, [seconds["boto3"], None, None])
+    return {name: rows / each for name, each in seconds.items()}
 
 
-def _rival(name: str, source: Path, rows: int, times: int = 1) -> float:
-    return into_folder(
-        lambda out: [sys.executable, RIVALS / f"with_{name.lower()}.py", source, out, rows], times
-    ).seconds
+def _print(label: str, rows: int, run: Measured, rivals: list[float | None]) -> None:
+    ratios = [f"{each / run.seconds:.{1 + bool(at)}f}" if each else "" for at, each in enumerate(rivals)]
+    rate = round(rows / run.seconds, -2)
+    print_row(label, f"{rows:,}", f"{run.seconds:.1f}", f"{rate:,.0f}", f"{run.megabytes:.0f}", *ratios)
 
 
-def _compression_seconds(source: Path, folder: Path, shape: Shape) -> float:
-    """What compressing the staged text takes if nothing else costs anything, and all cores share it perfectly."""
-    run(*stage_command(source, folder, *shape.flags))
-    seconds = 0.0
-    for path in folder.rglob("*.json.zst"):
-        text = zstandard.ZstdDecompressor().decompressobj().decompress(path.read_bytes())
-        began = time.process_time()
-        list(objects.compressed([text]))
-        seconds += time.process_time() - began
-    return seconds / cpu_threads()
+def _rival(name: str, source: Path, rows: int) -> Callable[[str], list[object]]:
+    return lambda out: [sys.executable, RIVALS / f"with_{name.lower()}.py", source, out, rows]

@@ -39,8 +39,9 @@ class Scene:
         self.faults.next_operation(table=self.name, hold=True, after=40)
         run = self.start()
         run.wait_for("put", "deferred")
-        # Airflow calls `on_kill` only for a trigger that has begun to run.
-        self.wait_for_poll(run)
+        # Airflow calls `on_kill` only for a trigger that has begun to run. A poll alone may be another load's.
+        logs = self.api.cluster.home / "logs" / f"dag_id={self.name}"
+        self.api.wait("the trigger", lambda: any("40%" in log.read_text() for log in logs.rglob("*.trigger.*")), run)
         return run
 
     def wait_for_poll(self, run):
