@@ -19,7 +19,7 @@ def cpu_threads() -> int:
 
 
 def in_threads(
-    work: Callable[[Given], Result], inputs: Iterable[Given], threads: int = NETWORK_THREADS
+    work: Callable[[Given], Result], inputs: Iterable[Given], threads: int = NETWORK_THREADS, ahead: int | None = None
 ) -> Generator[Result]:
     """Like `map`, reading only a little ahead. No thread outlives the iteration, however that ends."""
     pending: deque[Future[Result]] = deque()
@@ -27,7 +27,7 @@ def in_threads(
     try:
         for each in inputs:
             pending.append(pool.submit(work, each))
-            if len(pending) > 2 * threads:
+            if len(pending) > threads + (threads if ahead is None else ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -9,8 +9,11 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from dynamodb_bulk.core.threads import cpu_threads
+
 BATCH_BYTES, BATCH_ROWS = 7 << 20, 32_768  # of source text, which grows about tenfold as Python objects
-ARROW_BYTES, ARROW_ROWS = 13 << 20, 65_536  # of Arrow data, which grows about twofold as DynamoDB JSON
+# Arrow data grows about twofold as DynamoDB JSON. Larger batches are quicker, but each thread holds some.
+ARROW_BYTES, ARROW_ROWS = (26 << 20) // max(2, cpu_threads()), 65_536
 RECORD_BYTES = 16 << 20  # the longest line or record of text
 
 

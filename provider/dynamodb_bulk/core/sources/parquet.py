@@ -18,6 +18,7 @@ from dynamodb_bulk.core.sources.file import Piece, Reading
 from dynamodb_bulk.core.sources.parquet_pandas import PandasLayout
 
 _READ_BYTES = 64 << 20  # the most that one read may grow to, if every row held its column's longest value
+_COLUMN_BYTES = 2 << 20  # a batch has a fixed cost for each column, so one with few need not be large
 _LARGE_GROUP = 10_000  # rows
 _BUFFER_BYTES = 32 << 20  # of the file, over all columns
 
@@ -108,7 +109,9 @@ class _File:
                 data = data.rename_columns(self._names)
             pieces = list(arrow.pieces_of(data, self._reading.path, self._reading.index, first_row + done, problems))
             done += data.num_rows
-            step = min(most, 16 * step, _rows_per_batch(sum(piece.size for piece in pieces), data.num_rows))
+            step = min(
+                most, 16 * step, _rows_per_batch(sum(piece.size for piece in pieces), data.num_rows, group.num_columns)
+            )
             for reader in readers:
                 reader.set_batch_size(even_step(group.num_rows - done, step))
             yield from pieces
@@ -144,7 +147,7 @@ class _File:
 
     def _steps(self, group: pq.RowGroupMetaData) -> tuple[int, int]:
         """How many rows to read first, and the most to read at once. Stored sizes hide what repeats will grow to."""
-        first = _rows_per_batch(group.total_byte_size, group.num_rows)
+        first = _rows_per_batch(group.total_byte_size, group.num_rows, group.num_columns)
         chunks = [group.column(at) for at in self._texts]
 
         def most_rows(worst: int) -> int:
@@ -194,6 +197,7 @@ class _Window(io.RawIOBase):
         return data
 
 
-def _rows_per_batch(size: int, rows: int) -> int:
+def _rows_per_batch(size: int, rows: int, columns: int) -> int:
     # Aims a little low, so that a batch rarely has to be cut in two.
-    return max(1, min(ARROW_ROWS, int(0.9 * ARROW_BYTES * rows / max(size, 1))))
+    wanted = min(0.9 * ARROW_BYTES, _COLUMN_BYTES * (columns + 1))
+    return max(1, min(ARROW_ROWS, int(wanted * rows / max(size, 1))))

@@ -72,7 +72,7 @@ def draft(job: Job, number: int, source: Source, shape: Shape, data: Folder, pre
         return len(batch.rows) + len(batch.unreadable)
 
     threads = max(cpu_threads(), 3 * isinstance(data, S3Folder))  # some wait for uploads
-    results = in_threads(stage_batch, source.batches(job.shares[number]), threads)
+    results = in_threads(stage_batch, source.batches(job.shares[number]), threads, ahead=2)
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_IN_FLIGHT)
     try:
