@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -330,3 +331,19 @@ def test_views_as_polars_exports_them_and_runs_can_have_rejects(stage, column, e
 
     assert staged.rows == [{"pk": "k1", "v": expected}, {"pk": "k3"}]
     assert [each["row"] for each in staged.rejects] == [2]
+
+
+def test_a_dictionary_with_a_code_that_names_nothing_is_refused(stage):
+    damaged = pa.DictionaryArray.from_arrays(pa.array([0, 1, 2], pa.int32()), ["a", "b"], safe=False)
+
+    with pytest.raises(SourceError):
+        stage(pa.table({"pk": ["k1", "k2", "k3"], "v": damaged}))
+
+
+def test_a_rare_long_text_in_a_dictionary_costs_no_more_than_its_row(stage):
+    rows = 50_000
+    rare = pa.DictionaryArray.from_arrays(pa.array([1] + [0] * (rows - 1)), ["", "x" * 300_000])
+
+    staged = stage(pa.table({"pk": [f"k{at}" for at in range(rows)], "v": rare}))
+
+    assert Counter(len(row["v"]) for row in staged.rows) == {0: rows - 1, 300_000: 1}

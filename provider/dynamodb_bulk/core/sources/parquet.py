@@ -179,6 +179,7 @@ class _Window(io.RawIOBase):
 
     def hold(self, start: int, end: int) -> None:
         self._stream.seek(start)
+        self._held = memoryview(b"")  # so that the next can have its memory
         self._start, self._held = start, memoryview(self._stream.read(end - start))
 
     def seek(self, offset: int, whence: int = 0) -> int:

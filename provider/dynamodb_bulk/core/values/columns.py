@@ -25,9 +25,10 @@ def encode(array: pa.Array, wanted: str | None, converter: Converter, depth: int
     """Each cell as a typed value such as {"N":"1"}."""
     if pa.types.is_dictionary(array.type) and 0 < len(array.dictionary) < len(array):
         distinct = encode(array.dictionary, wanted, converter, depth)
-        if distinct.odd is None and not distinct.nulls:
-            codes = array.indices.fill_null(0) if array.null_count else array.indices
-            return Text([Coded(distinct.joined(len(array.dictionary)), codes.to_numpy(), texts.nulls(array))])
+        codes = (array.indices.fill_null(0) if array.null_count else array.indices).to_numpy()
+        intact = 0 <= codes.min() <= codes.max() < len(array.dictionary)  # joining does not check, and Arrow below does
+        if intact and distinct.odd is None and not distinct.nulls:
+            return Text([Coded(distinct.joined(len(array.dictionary)), codes, texts.nulls(array))])
     array = simplified(array)
     kind = array.type
     if array.null_count == len(array):

@@ -158,6 +158,7 @@ def _picked(pieces: list[Piece], choices: list[pa.Array], rows: int) -> pa.Array
         start += len(own)
     # Arrow makes room by the pool's mean length, and copies everything again if that proves too little.
     sizes, counts = np.array([[len(texts.content(each)), len(each)] for each in choices]).T
-    filler = np.empty(max(0, int(1.05 * (sizes / counts).mean() * counts.sum() - sizes.sum())), np.uint8)
+    lack = 1.05 * (sizes / counts).mean() * counts.sum() - sizes.sum()
+    filler = np.empty(int(np.clip(lack, 0, sizes.sum())), np.uint8)  # capped, since a long choice may be a rare one
     pool = pa.concat_arrays([*choices, texts.cut(filler, np.array([0, len(filler)]))])
     return pc.take(pool, picks.T.ravel(), boundscheck=False)
