@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dynamodb_bulk.core.sources.base import ARROW_BYTES, ARROW_ROWS, even_step
+from dynamodb_bulk.core.values import texts
 
 Positions = npt.NDArray[np.int64]
 _LEAST_ELEMENT = 8  # bytes; a boolean is one bit here, and fourteen bytes as JSON
@@ -66,7 +67,7 @@ def decoded_bytes(array: pa.Array) -> int:
         return decoded_bytes(array.storage)
     if pa.types.is_dictionary(kind):
         values = array.dictionary
-        if values.type == pa.string() and len(values) and _longest(values) <= _SHORT:
+        if values.type == pa.string() and len(values) and texts.lengths(values).max() <= _SHORT:
             return int(values.nbytes // len(values) + 4) * len(array)
         return _repeated_bytes(values, numbers(array.indices.drop_null())) + 4 * len(array)
     if pa.types.is_run_end_encoded(kind):
@@ -79,10 +80,6 @@ def decoded_bytes(array: pa.Array) -> int:
         return max(decoded_bytes(elements), _LEAST_ELEMENT * len(elements)) + 4 * len(array)
     sizes = lengths(array) if is_view(kind) else None
     return int(array.nbytes if sizes is None else sizes.sum() + 4 * len(array))
-
-
-def _longest(texts: pa.Array) -> int:
-    return int(np.diff(np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)).max())
 
 
 def is_view(kind: pa.DataType) -> bool:

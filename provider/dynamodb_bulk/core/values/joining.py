@@ -1,4 +1,4 @@
-"""A column of text kept as pieces, so that its bytes are copied once: when the pieces are joined.
+"""A column of text kept as pieces, so that its bytes are copied as seldom as possible.
 
 Joining costs about the same for each piece of each row, whatever its length. So a column with few distinct texts is
 kept as codes into them, and takes in the constants on either side.

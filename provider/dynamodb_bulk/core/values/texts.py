@@ -22,7 +22,9 @@ def binary(values: Sequence[bytes | None]) -> pa.Array:
 
 
 def mask(booleans: pa.Array) -> Mask:
-    bits = np.frombuffer((booleans := booleans.fill_null(False) if booleans.null_count else booleans).buffers()[1], "B")
+    if booleans.null_count:
+        booleans = booleans.fill_null(False)
+    bits = np.frombuffer(booleans.buffers()[1], np.uint8)
     return np.unpackbits(bits, count=booleans.offset + len(booleans), bitorder="little")[booleans.offset :].view(bool)
 
 
